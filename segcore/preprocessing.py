@@ -1,0 +1,35 @@
+"""How an image is brought to the resolution that a network works at."""
+
+import math
+from typing import Self
+
+from pydantic import BaseModel, ConfigDict, PositiveFloat, PositiveInt, model_validator
+
+
+class Preprocessing(BaseModel):
+    """One of `size` (stretch), `pixels` (this area, same shape) and `scale` sets the working size."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    size: tuple[PositiveInt, PositiveInt] | None = None
+    pixels: PositiveInt | None = None
+    scale: PositiveFloat | None = None
+    multiple: PositiveInt = 32
+    window: PositiveInt | None = None
+    """With a window, a larger working image is predicted in overlapping squares of this side."""
+    intensity: tuple[float, float] | None = None
+    """The range of 16-bit or float images that maps to 0-255."""
+
+    @model_validator(mode="after")
+    def _has_one_rule(self) -> Self:
+        if [self.size, self.pixels, self.scale].count(None) != 2:
+            raise ValueError("give exactly one of size, pixels and scale")
+        return self
+
+    def working_size(self, image_size: tuple[int, int]) -> tuple[int, int]:
+        width, height = self.size or image_size
+        factor = math.sqrt(self.pixels / (width * height)) if self.pixels else self.scale or 1.0
+        return self._fit(width * factor), self._fit(height * factor)
+
+    def _fit(self, side: float) -> int:
+        return max(1, round(side / self.multiple)) * self.multiple
