@@ -1,0 +1,15 @@
+import os
+from pathlib import Path
+
+import pytest
+
+pytest_plugins = ["tests.services"] if Path(__file__).with_name("services.py").exists() else []
+
+
+@pytest.fixture(scope="session")
+def real_data(pytestconfig):
+    """The folder of real datasets, which is not part of the repository."""
+    folder = pytestconfig.rootpath / os.environ.get("SEGSERVE_TEST_DATA", "../shared/data")
+    if not folder.is_dir():
+        pytest.skip(f"no real datasets at {folder}; set SEGSERVE_TEST_DATA to their folder")
+    return folder.resolve()
