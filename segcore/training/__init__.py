@@ -1,0 +1,1 @@
+"""Training: recipes, the planner, the loop, and publishing what it made."""

@@ -1,0 +1,155 @@
+"""What a user may say about how to train. Whatever is left unsaid comes from the preset or the planner."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, SerializerFunctionWrapHandler, model_serializer, model_validator
+
+from segcore.data import Dataset, SplitPlan, plan_splits
+from segcore.errors import InputError
+from segcore.networks.spec import DecoderName, EncoderName
+from segcore.training.presets import PRESETS, PresetName
+
+Side = Annotated[int, Field(ge=32, le=4096)]
+Share = Annotated[float, Field(ge=0, le=1)]
+Weight = Annotated[float, Field(ge=0, le=1000)]
+Zoom = Annotated[float, Field(ge=0.2, le=5)]
+LossName = Literal["cross_entropy", "focal", "dice", "tversky"]
+SIZE_FIELDS = ("size", "pixels", "scale")
+
+
+def _hide_defaults(schema: dict[str, Any]) -> None:
+    for field in schema.get("properties", {}).values():
+        field.pop("default", None)
+
+
+class Recipe(BaseModel):
+    """A preset's name, or a preset with overrides. Only the fields that were given are stored and dumped."""
+
+    model_config = ConfigDict(
+        extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True, json_schema_extra=_hide_defaults
+    )
+
+    preset: PresetName = "auto"
+
+    encoder: EncoderName = "mobilenetv3_large_100.ra_in1k"
+    """A timm model, or `plain` for the original U-Net's."""
+    pretrained: bool = True
+    decoder: DecoderName = "pyramid"
+    width: int = Field(default=64, ge=8, le=512, multiple_of=8)
+    """Channels of the `pyramid` and `tokens` decoders."""
+    output_stride: Literal[2, 4] = 4
+    """Input pixels to a side of one logit, for the `pyramid` decoder."""
+    depth: int = Field(default=5, ge=2, le=5)
+    """How many times the encoder halves the image under the `pyramid` decoder."""
+    outputs: Literal["softmax", "sigmoid"] = "softmax"
+
+    size: tuple[Side, Side] | None = None
+    """Stretch images to this width and height."""
+    pixels: int | None = Field(default=None, ge=32 * 32, le=4096 * 4096)
+    """Resize images to this area, keeping their shape."""
+    scale: float | None = Field(default=None, ge=0.01, le=8)
+    """Resize images by this factor."""
+    window: Side | None = None
+    """Predict in overlapping windows of this side."""
+    patch: Side = 512
+    """The side of a training crop, after resizing."""
+    batch: int = Field(default=4, ge=1, le=1024)
+
+    zoom: tuple[Zoom, Zoom] = (1.0, 1.0)
+    """The range of magnifications of a crop."""
+    flips: Literal["none", "horizontal", "all"] = "horizontal"
+    """`all` gives the eight flips and quarter turns."""
+    rotation: float = Field(default=0, ge=0, le=180)
+    """The most that a crop is turned, in degrees."""
+    color: Share = 0
+    """The strength of changes to brightness, contrast, saturation and tint."""
+    foreground: Share = 0
+    """The share of crops that are placed on a class drawn evenly."""
+    paste: Share = 0
+    """The share of crops that get an object of a rare class pasted in."""
+    mosaic: bool = False
+    """Join crops in fours, so that the network meets fewer borders, as in whole images."""
+
+    loss: dict[LossName, Weight] = Field(default={"cross_entropy": 1, "dice": 1}, min_length=1)
+    """The weight of each term."""
+    gamma: float = Field(default=2, ge=0, le=10)
+    """The focal loss's exponent."""
+    recall_weight: Share = 0.7
+    """What a missed pixel costs in the Tversky loss; a false one costs the rest."""
+    class_weights: dict[str, Weight] = Field(default={}, max_length=255)
+    """By class name; the others weigh 1. A class of weight 0 is ignored in training."""
+    unscored: list[str] = Field(default=[], max_length=255)
+    """Names of classes to leave out of mean scores."""
+    loss_stride: Literal[1, 2, 4] = 1
+    """Compute the loss on a grid this many times coarser than the crop."""
+
+    learning_rate: float = Field(default=5e-4, gt=0, le=1)
+    encoder_rate: Share = 1
+    """The encoder's learning rate as a share of `learning_rate`."""
+    weight_decay: float = Field(default=0.01, ge=0, le=10)
+    schedule: Literal["cosine", "linear", "constant"] = "cosine"
+    warmup: Share = 0
+    """The share of training over which the learning rate rises."""
+    average: Share = 0
+    """Average the weights over about this share of training, and serve the average."""
+
+    epochs: int = Field(default=50, ge=1, le=10_000)
+    """How many times validation runs."""
+    views: int = Field(default=1, ge=1, le=1000)
+    """Crops of each training image in an epoch."""
+    steps: int | None = Field(default=None, ge=1, le=10_000_000)
+    """Train for exactly this many batches."""
+    patience: int | None = Field(default=None, ge=1)
+    """Stop after this many epochs without a gain of `min_gain` in validation Dice."""
+    min_gain: Share = 0
+    keep: Literal["best", "last"] = "best"
+    """Which epoch's weights make the model."""
+    val_fraction: float = Field(default=0.2, ge=0, le=0.9)
+    precision: Literal["auto", "float", "int8"] = "auto"
+    """`auto` serves int8 where it keeps the validation scores."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_name(cls, value: Any) -> Any:
+        return {"preset": value} if isinstance(value, str) else value
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        if sum(getattr(self, name) is not None for name in SIZE_FIELDS) > 1:
+            raise ValueError("give only one of size, pixels and scale")
+        if self.zoom[0] > self.zoom[1]:
+            raise ValueError("zoom is [lowest, highest]")
+        if not any(self.loss.values()):
+            raise ValueError("give at least one loss a weight above 0")
+        return self
+
+    @model_serializer(mode="wrap")
+    def _only_what_was_given(self, dump: SerializerFunctionWrapHandler):  # type: ignore[no-untyped-def]
+        # A return annotation would replace the fields in the OpenAPI schema.
+        return {name: value for name, value in dump(self).items() if name in {"preset", *self.model_fields_set}}
+
+    def stated(self) -> dict[str, Any]:
+        """The preset's settings under the user's overrides."""
+        return overridden(PRESETS[self.preset], self.model_dump())
+
+
+def overridden(settings: dict[str, Any], overrides: dict[str, Any]) -> dict[str, Any]:
+    """One way of sizing images replaces any other."""
+    if any(overrides.get(name) for name in SIZE_FIELDS):
+        return settings | dict.fromkeys(SIZE_FIELDS) | overrides
+    return settings | {name: value for name, value in overrides.items() if name not in SIZE_FIELDS}
+
+
+def split_for(
+    recipe: Recipe, dataset: Dataset, *, folds: int | None, seed: int, test_dataset: Dataset | None = None
+) -> SplitPlan:
+    """The splits that a job trains on. Raises `InputError` if the recipe cannot train on this dataset."""
+    if dataset.kind != "masks":
+        raise InputError("This dataset has only tags. Training needs masks or polygons.")
+    names = [info.name for info in dataset.classes]
+    if sum(info.pixels > 0 for info in dataset.classes) < 2:
+        raise InputError(f"Training needs pixels of at least two classes, and the masks show only {names}.")
+    if unknown := sorted({*recipe.class_weights, *recipe.unscored} - set(names)):
+        raise InputError(f"The recipe names the classes {unknown}, but the dataset has {names}.")
+    val_fraction = Recipe(**recipe.stated()).val_fraction
+    return plan_splits(dataset, folds=folds, val_fraction=val_fraction, seed=seed, test_dataset=test_dataset)
