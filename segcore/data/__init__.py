@@ -1,0 +1,1 @@
+"""Datasets: finding their layout, reading their labels, and splitting them."""

@@ -1,0 +1,45 @@
+"""A small generated dataset, for the demo and for tests."""
+
+from pathlib import Path
+
+import cv2
+import numpy as np
+from PIL import Image
+
+from ..images import Pixels, Size
+
+CLASS_NAMES = ("background", "disc", "box")
+_TINTS = {1: (215, 70, 60), 2: (60, 110, 220)}
+
+
+def draw_shapes(size: Size = (96, 96), seed: int | tuple[int, ...] = 0) -> tuple[Pixels, Pixels]:
+    """An image of a red disc and a blue box on a mottled ground, and its mask."""
+    rng = np.random.default_rng(seed)
+    width, height = size
+    ground = rng.integers(70, 170, (5, 5, 1)) + rng.integers(-12, 12, (5, 5, 3))
+    image = cv2.resize(ground.astype(np.float32), size, interpolation=cv2.INTER_CUBIC)
+    mask = np.zeros((height, width), np.uint8)
+    for class_id, half in zip(_TINTS, rng.permutation(2), strict=True):
+        radius = max(1, round(min(size) * rng.uniform(0.12, 0.22)))
+        x, y = round(width * (half / 2 + rng.uniform(0.15, 0.35))), round(height * rng.uniform(0.2, 0.8))
+        if class_id == 1:
+            cv2.circle(mask, (x, y), radius, (class_id,), cv2.FILLED)
+        else:
+            cv2.rectangle(mask, (x - radius, y - radius), (x + radius, y + radius), (class_id,), cv2.FILLED)
+        image[mask == class_id] = _TINTS[class_id] + rng.integers(-20, 20, 3)
+    return (image + rng.normal(0, 6, image.shape)).clip(0, 255).astype(np.uint8), mask
+
+
+def write_shapes(
+    folder: Path | str, *, count: int = 24, size: Size = (96, 96), seed: int = 0, test: int = 4
+) -> None:
+    """Write `count` pairs under images/ and masks/, and list the last `test` of them in test.txt."""
+    folder = Path(folder)
+    names = [f"synthetic_{number:03d}.png" for number in range(count)]
+    for number, name in enumerate(names):
+        for subfolder, array in zip(("images", "masks"), draw_shapes(size, (seed, number)), strict=True):
+            (folder / subfolder).mkdir(parents=True, exist_ok=True)
+            Image.fromarray(array).save(folder / subfolder / name, compress_level=1)
+    (folder / "classes.txt").write_text("\n".join(CLASS_NAMES) + "\n")
+    if test:
+        (folder / "test.txt").write_text("\n".join(names[-test:]) + "\n")
