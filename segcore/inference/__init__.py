@@ -1,0 +1,1 @@
+"""Everything after training: bundles, engines, the predictor, evaluation and output formats."""

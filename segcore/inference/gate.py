@@ -1,0 +1,47 @@
+"""Whether int8 keeps a model's accuracy."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from segcore.inference.options import PredictOptions
+from segcore.inference.predictor import Predictor
+from segcore.metrics import Metrics, Scorer
+
+MAX_MIOU_LOSS = 0.003
+MAX_CLASS_LOSS = 0.02
+MIN_PIXELS_TO_JUDGE = 1000
+# Against the float model every changed pixel counts as wrong, though about half are changes for the better.
+MAX_MIOU_DISAGREEMENT = 0.03
+MAX_CLASS_DISAGREEMENT = 0.1
+
+
+def accuracy_fault(exact: Metrics, quantised: Metrics) -> str | None:
+    """What int8 loses on labelled images, if that is too much."""
+    losses = {
+        before.name: (before.iou or 0) - (after.iou or 0)
+        for before, after in zip(exact.per_class, quantised.per_class, strict=True)
+        if before.pixels >= MIN_PIXELS_TO_JUDGE
+    }
+    return _fault((exact.miou or 0) - (quantised.miou or 0), MAX_MIOU_LOSS, losses, MAX_CLASS_LOSS)
+
+
+def agreement_fault(exact: Predictor, quantised: Predictor, images: Sequence[Path]) -> str | None:
+    """The same for images without labels, taking the float model's masks as the truth."""
+    scorer = Scorer(exact.manifest.classes, exact.manifest.overlapping)
+    options = PredictOptions(probabilities=False)
+    for image in images:
+        scorer.add(exact.predict(image, options).labels, quantised.predict(image, options).labels)
+    judged = [entry for entry in scorer.result().per_class if entry.pixels >= MIN_PIXELS_TO_JUDGE]
+    if not judged:
+        return "cannot be judged, since the float model marks too few pixels"
+    losses = {entry.name: 1 - (entry.iou or 0) for entry in judged}
+    return _fault(sum(losses.values()) / len(losses), MAX_MIOU_DISAGREEMENT, losses, MAX_CLASS_DISAGREEMENT)
+
+
+def _fault(mean_loss: float, mean_limit: float, losses: dict[str, float], class_limit: float) -> str | None:
+    if mean_loss > mean_limit:
+        return f"loses {mean_loss:.4f} mIoU (the limit is {mean_limit})"
+    for name, loss in losses.items():
+        if loss > class_limit:
+            return f"loses {loss:.3f} IoU on {name} (the limit is {class_limit})"
+    return None

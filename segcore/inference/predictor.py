@@ -1,0 +1,148 @@
+"""The one path from an image to a mask, for serving, evaluation and validation alike."""
+
+import os
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Self
+
+import numpy as np
+
+from segcore.errors import InputError
+from segcore.images import decode_image, image_size, resize_image
+from segcore.inference.arrays import Bytes, Floats, Size
+from segcore.inference.engines import load_engine
+from segcore.inference.engines.base import Engine, Output
+from segcore.inference.manifest import Manifest, Precision, read_manifest
+from segcore.inference.options import PredictOptions
+from segcore.inference.prediction import Prediction, assemble, class_ids
+from segcore.inference.stopwatch import Stopwatch
+from segcore.inference.windows import Band, Windows, blend_windows, plan_windows
+
+if TYPE_CHECKING:
+    from torch import nn
+
+Image = bytes | str | os.PathLike[str] | Bytes
+"""An image file's content or path, or RGB pixels [H, W, 3]."""
+Scheduler = Callable[[Engine, Bytes], Output]
+"""Runs one tile on an engine. A server passes its own, to share the engine fairly between requests."""
+
+
+def run_at_once(engine: Engine, tile: Bytes) -> Output:
+    return engine.run([tile])[0]
+
+
+class Predictor:
+    """Safe to share between threads."""
+
+    def __init__(
+        self, manifest: Manifest, engine: Engine, load_member: Callable[[int], Engine] | None = None
+    ) -> None:
+        self.manifest = manifest
+        self.engine = engine
+        self._load_member = load_member
+        self._ensemble = [engine]
+        self._ensemble_lock = threading.Lock()
+
+    @classmethod
+    def load(
+        cls,
+        bundle: Path,
+        *,
+        device: str = "auto",
+        precision: Precision | None = None,
+        engine_dir: Path | None = None,
+    ) -> Self:
+        """Loads a bundle on the fastest engine for the device. Compiled engines are kept in `engine_dir`."""
+        manifest = read_manifest(bundle)
+
+        def load_member(member: int) -> Engine:
+            # Only the first member was calibrated and checked for int8.
+            wanted = "float" if member else precision or manifest.precision
+            return load_engine(
+                bundle, manifest, member, device=device, precision=wanted, engine_dir=engine_dir
+            )
+
+        return cls(manifest, load_member(0), load_member)
+
+    @classmethod
+    def from_network(cls, network: "nn.Module", manifest: Manifest) -> Self:
+        """Predicts with the network's current weights, on its own device, with nothing to compile."""
+        from segcore.inference.engines.eager import EagerEngine
+
+        return cls(manifest, EagerEngine(network))
+
+    @property
+    def precision(self) -> str:
+        return self.engine.precision
+
+    def predict(
+        self, image: Image, options: PredictOptions | None = None, *, scheduler: Scheduler = run_at_once
+    ) -> Prediction:
+        options = options or PredictOptions()
+        options.check(self.manifest)
+        engines = self.engines(options)
+        watch = Stopwatch()
+        pixels, size, windows = self.prepare(image, watch)
+
+        def run(engine: Engine, tile: Bytes) -> Output:
+            with watch.stage("network"):
+                return scheduler(engine, tile)
+
+        def averaged_logits(tile: Bytes) -> Floats:
+            views = [run(engine, tile).logits() for engine in engines]
+            if options.flip:
+                views += [run(engine, tile[:, ::-1]).logits()[..., ::-1] for engine in engines]
+            return views[0] if len(views) == 1 else np.mean(views, axis=0)
+
+        with watch.stage("upsample"):
+            if windows.count == len(engines) == 1 and not options.flip:
+                prediction = self._from_one_output(run(self.engine, pixels), size, options)
+            else:
+                bands = blend_windows(pixels, windows, averaged_logits)
+                prediction = assemble(bands, size, self.manifest, options)
+            if options.min_area > 1:
+                prediction.remove_small_regions(options.min_area)
+        prediction.milliseconds = watch.milliseconds
+        return prediction
+
+    def prepare(self, image: Image, watch: Stopwatch | None = None) -> tuple[Bytes, Size, Windows]:
+        """The pixels at the working size, the size of the upright image, and the windows to run."""
+        watch = watch or Stopwatch()
+        preprocessing = self.manifest.preprocessing
+        with watch.stage("decode"):
+            if isinstance(image, np.ndarray):
+                pixels, size = image, _checked_size(image)
+            else:
+                source = image if isinstance(image, bytes) else Path(image)
+                needed = preprocessing.working_size(image_size(source))
+                decoded = decode_image(source, intensity=preprocessing.intensity, at_least=needed)
+                pixels, size = decoded.pixels, decoded.size
+        windows = plan_windows(preprocessing, size)
+        with watch.stage("resize"):
+            return resize_image(pixels, windows.working_size), size, windows
+
+    def engines(self, options: PredictOptions) -> list[Engine]:
+        """The engines that these options run. The other folds are loaded when first asked for."""
+        if not options.ensemble or self._load_member is None:
+            return [self.engine]
+        with self._ensemble_lock:
+            for member in range(len(self._ensemble), self.manifest.members):
+                self._ensemble.append(self._load_member(member))
+        return self._ensemble
+
+    def _from_one_output(self, output: Output, size: Size, options: PredictOptions) -> Prediction:
+        if not (self.manifest.overlapping or options.probabilities):
+            mask = output.mask(size, class_ids(self.manifest))
+            if mask is not None:
+                return Prediction(self.manifest, mask)
+        logits = output.logits()
+        return assemble([Band(logits, 0, logits.shape[1])], size, self.manifest, options)
+
+
+def _checked_size(pixels: Bytes) -> Size:
+    if pixels.dtype != np.uint8 or pixels.ndim != 3 or pixels.shape[2] != 3 or not pixels.size:
+        raise InputError(
+            f"Pass uint8 RGB pixels [height, width, 3], not {pixels.dtype} {list(pixels.shape)}."
+        )
+    return pixels.shape[1], pixels.shape[0]

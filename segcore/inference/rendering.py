@@ -1,0 +1,30 @@
+"""From an image file to a reply in a chosen format."""
+
+from dataclasses import dataclass
+
+from segcore.inference.formats import Source, find_format
+from segcore.inference.options import PredictOptions
+from segcore.inference.predictor import Predictor, Scheduler, run_at_once
+from segcore.inference.stopwatch import Stopwatch
+
+
+@dataclass(frozen=True)
+class Rendered:
+    content: bytes
+    milliseconds: dict[str, float]
+
+
+def render(
+    predictor: Predictor,
+    source: Source,
+    format: str = "png",
+    options: PredictOptions | None = None,
+    scheduler: Scheduler = run_at_once,
+) -> Rendered:
+    chosen = find_format(format)
+    options = (options or PredictOptions()).model_copy(update={"probabilities": chosen.needs_probabilities})
+    prediction = predictor.predict(source, options, scheduler=scheduler)
+    watch = Stopwatch()
+    with watch.stage("encode"):
+        content = chosen.encode(prediction, source)
+    return Rendered(content, prediction.milliseconds | watch.milliseconds)

@@ -1,0 +1,164 @@
+"""The labels that bilinear upsampling of logits gives, without upsampling the logits.
+
+Between four neighbouring logits every value is a weighted mean of those four. A class that wins at all four
+corners of such a cell therefore wins all over it, and only the cells that an edge crosses are interpolated.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from segcore.inference.arrays import Bytes, Floats, Indices
+
+_Value = TypeVar("_Value", np.uint8, np.float32)
+
+_LONGEST_RUN = 16
+_VALUES_AT_ONCE = 1 << 18
+"""Cells are interpolated in groups that fit the processor's cache."""
+
+
+@dataclass(frozen=True)
+class Axis:
+    """The output pixels along one axis, as runs that lie between the same two logits."""
+
+    low: Indices
+    high: Indices
+    lengths: Indices
+    pixels: Indices
+    """[longest run, runs]. A short run repeats its last pixel."""
+    weights: Floats
+    """Like `pixels`: the share of the `high` logit."""
+
+    def within(self, first: int, count: int, total: int) -> "Axis":
+        """The runs that a band of `count` logits, from `first`, decides. Bands overlap by one logit."""
+        end = first + count
+        runs = slice(*np.searchsorted(self.low, [first, end if end == total else end - 1]))
+        return Axis(
+            self.low[runs] - first,
+            self.high[runs] - first,
+            self.lengths[runs],
+            self.pixels[:, runs],
+            self.weights[:, runs],
+        )
+
+
+@lru_cache(maxsize=32)
+def axis(logits: int, pixels: int) -> Axis:
+    """Pixel centres are placed as by PyTorch's `align_corners=False`."""
+    position = np.clip((np.arange(pixels) + 0.5) * (logits / pixels) - 0.5, 0, logits - 1)
+    low = position.astype(np.intp)
+    # The border's runs are half as long again as the others; cutting them keeps every cell small.
+    longest = min(-(-pixels // logits), _LONGEST_RUN)
+    starts = np.flatnonzero((np.arange(pixels) - np.searchsorted(low, low)) % longest == 0)
+    lengths = np.diff(starts, append=pixels)
+    members = starts + np.minimum(np.arange(longest)[:, None], lengths - 1)
+    weights = (position - low).astype(np.float32)[members]
+    return Axis(low[starts], np.minimum(low[starts] + 1, logits - 1), lengths, members, weights)
+
+
+def paint_winners(mask: Bytes, logits: Floats, ids: Bytes, rows: Axis, columns: Axis) -> None:
+    """Writes the id of the highest of the upsampled `logits` [classes, h, w] into `mask`."""
+    coarse = _first_highest(logits)
+    for cells in _fill_and_find_edges(mask, ids.take(coarse), rows, columns):
+        corners = cells.corners(logits)
+        contenders = _contenders(corners, cells.corners(coarse))
+        counts = contenders.sum(axis=0, dtype=np.uint8)
+        for count in np.unique(counts).tolist():
+            for group in _groups(np.flatnonzero(counts == count), count * cells.area):
+                classes = np.nonzero(contenders[:, group].T)[1].reshape(-1, count).T
+                part = cells.part(group)
+                winners = _first_highest(part.interpolate(corners[classes, :, group].transpose(0, 2, 1)))
+                part.paint(mask, ids[classes].T.ravel().take(winners + np.arange(len(group)) * count))
+
+
+def paint_above(plane: Bytes, logits: Floats, threshold: float, rows: Axis, columns: Axis) -> None:
+    """Writes 1 into `plane` where the upsampled `logits` [h, w] pass the threshold, else 0."""
+    for cells in _fill_and_find_edges(plane, (logits > threshold).view(np.uint8), rows, columns):
+        for group in _groups(np.arange(len(cells.row)), cells.area):
+            part = cells.part(group)
+            part.paint(plane, (part.interpolate(part.corners(logits)) > threshold).view(np.uint8))
+
+
+@dataclass(frozen=True)
+class _Cells:
+    """Chosen cells of the grid. They lie along the last dimension of every array, where NumPy is fastest."""
+
+    rows: Axis
+    columns: Axis
+    row: Indices
+    column: Indices
+
+    @property
+    def area(self) -> int:
+        return len(self.rows.pixels) * len(self.columns.pixels)
+
+    def part(self, chosen: Indices) -> "_Cells":
+        return _Cells(self.rows, self.columns, self.row[chosen], self.column[chosen])
+
+    def corners(self, grid: NDArray[_Value]) -> NDArray[_Value]:
+        """[..., h, w] -> [..., 4, cells]"""
+        top, bottom = self.rows.low[self.row] * grid.shape[-1], self.rows.high[self.row] * grid.shape[-1]
+        left, right = self.columns.low[self.column], self.columns.high[self.column]
+        places = np.stack([top + left, top + right, bottom + left, bottom + right])
+        return grid.reshape(*grid.shape[:-2], -1).take(places, axis=-1)
+
+    def interpolate(self, corners: Floats) -> Floats:
+        """[..., 4, cells] -> [..., cell height, cell width, cells]"""
+        corners = np.ascontiguousarray(corners)
+        left, right = corners[..., 0::2, None, :], corners[..., 1::2, None, :]
+        edges = left + (right - left) * self.columns.weights.take(self.column, axis=1)
+        top, bottom = edges[..., :1, :, :], edges[..., 1:, :, :]
+        values: Floats = (bottom - top) * self.rows.weights.take(self.row, axis=1)[:, None]
+        values += top
+        return values
+
+    def paint(self, image: Bytes, values: Bytes) -> None:
+        row_starts = self.rows.pixels.take(self.row, axis=1) * image.shape[1]
+        places = row_starts[:, None] + self.columns.pixels.take(self.column, axis=1)
+        image.reshape(-1)[places.ravel()] = values.ravel()
+
+
+def _fill_and_find_edges(image: Bytes, coarse: Bytes, rows: Axis, columns: Axis) -> Iterator[_Cells]:
+    """Fills each cell with the label of its first corner, and yields the cells whose corners disagree."""
+    if not len(rows.low):
+        return
+    top, bottom = coarse[rows.low], coarse[rows.high]
+    first = top.take(columns.low, axis=1)
+    wide = first.take(np.repeat(np.arange(len(columns.low)), columns.lengths), axis=1)
+    band = image[rows.pixels[0, 0] : rows.pixels[-1, -1] + 1]
+    wide.take(np.repeat(np.arange(len(rows.low)), rows.lengths), axis=0, out=band, mode="clip")
+
+    mixed = first != top.take(columns.high, axis=1)
+    mixed |= first != bottom.take(columns.low, axis=1)
+    mixed |= first != bottom.take(columns.high, axis=1)
+    for places in _groups(np.flatnonzero(mixed), 16):
+        yield _Cells(rows, columns, *np.divmod(places, mixed.shape[1]))
+
+
+def _contenders(corners: Floats, corner_winners: Bytes) -> NDArray[np.bool_]:
+    """[classes, cells]: false for a class that one corner's winner beats at all four corners."""
+    beaten = np.zeros((len(corners), corners.shape[-1]), np.bool_)
+    cells = np.arange(corners.shape[-1])
+    for winner in corner_winners:
+        beaten |= (corners < np.ascontiguousarray(corners[winner, :, cells].T)).all(axis=1)
+    return ~beaten
+
+
+def _first_highest(values: Floats) -> Bytes:
+    """Arg-max over the first dimension, several times faster than NumPy's."""
+    highest = values.max(axis=0)
+    undecided = np.ones(highest.shape, np.bool_)
+    winners = np.zeros(highest.shape, np.uint8)
+    for plane in values[:-1]:
+        undecided &= plane < highest
+        winners += undecided.view(np.uint8)
+    return winners
+
+
+def _groups(items: Indices, values_each: int) -> Iterator[Indices]:
+    step = max(1, _VALUES_AT_ONCE // values_each)
+    return (items[start : start + step] for start in range(0, len(items), step))
