@@ -15,8 +15,6 @@ class Network(nn.Module):
     mean: Tensor
     std: Tensor
     encoder: nn.Module
-    head: nn.Conv2d
-    """The last layer, with one filter for each output."""
     multiple = 32
     """The input's sides must be multiples of this."""
 

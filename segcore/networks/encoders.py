@@ -31,7 +31,9 @@ def _weights_file(encoder: str, weights_dir: Path | None) -> str:
     except (AttributeError, RuntimeError):
         repository = None
     if not repository:
-        raise InputError(f"No pretrained weights are known for '{encoder}'. Check its tag, or set pretrained to false.")
+        raise InputError(
+            f"No pretrained weights are known for '{encoder}'. Check its tag, or set pretrained to false."
+        )
     if isinstance(cached := try_to_load_from_cache(repository, _WEIGHTS_FILE), str):
         return cached
     try:
@@ -44,7 +46,9 @@ def _weights_file(encoder: str, weights_dir: Path | None) -> str:
         ) from error
 
 
-def feature_encoder(name: str, options: dict[str, Any], max_stride: int = 32) -> tuple[nn.Module, list[int], list[int]]:
+def feature_encoder(
+    name: str, options: dict[str, Any], max_stride: int = 32
+) -> tuple[nn.Module, list[int], list[int]]:
     """An encoder that gives feature maps from fine to coarse, with their channel counts and strides."""
     try:
         encoder: Any = timm.create_model(name, features_only=True, **options)
@@ -56,10 +60,10 @@ def feature_encoder(name: str, options: dict[str, Any], max_stride: int = 32) ->
             f"'{name}' gives no pyramid of convolutional features. Use the decoder 'tokens' for a plain "
             "vision transformer, or one of smp's, such as 'smp-upernet', for a hierarchical one."
         )
-    if kept := [index for index, stride in enumerate(strides) if stride <= max_stride][: len(strides) - 1]:
-        if strides[-1] > max_stride:
-            encoder = timm.create_model(name, features_only=True, out_indices=kept, **options)
-            if hasattr(encoder, "blocks"):
-                # timm's MobileNets would still run the stages that no output needs.
-                del encoder.blocks[encoder.feature_info.get("stage")[-1] :]
+    if strides[-1] > max_stride:
+        kept = [index for index, stride in enumerate(strides) if stride <= max_stride]
+        encoder = timm.create_model(name, features_only=True, out_indices=kept, **options)
+        if hasattr(encoder, "blocks"):
+            # timm's MobileNets would still run the stages that no output needs.
+            del encoder.blocks[encoder.feature_info.get("stage")[-1] :]
     return encoder, encoder.feature_info.channels(), encoder.feature_info.reduction()

@@ -16,7 +16,9 @@ class PyramidNetwork(Network):
     def __init__(self, spec: NetworkSpec, outputs: int, encoder_options: dict[str, Any]) -> None:
         super().__init__(spec, outputs, encoder_options)
         self.encoder, channels, strides = feature_encoder(spec.encoder, encoder_options, 2**spec.depth)
-        levels = [level for level in zip(channels, strides, strict=True) if level[1] >= spec.output_stride][::-1]
+        levels = [level for level in zip(channels, strides, strict=True) if level[1] >= spec.output_stride][
+            ::-1
+        ]
         widths = [max(16, spec.width * min(stride, 8) // 8) for _, stride in levels]
         self.lateral = nn.ModuleList(
             nn.Sequential(nn.Conv2d(count, width, 1, bias=False), nn.BatchNorm2d(width))

@@ -19,7 +19,9 @@ class SmpNetwork(Network):
                 spec.decoder.removeprefix("smp-"), f"tu-{spec.encoder}", encoder_weights=None, classes=outputs
             )
         except (ValueError, RuntimeError, TypeError, AssertionError) as error:
-            raise InputError(f"The decoder '{spec.decoder}' does not fit '{spec.encoder}': {error}") from error
+            raise InputError(
+                f"The decoder '{spec.decoder}' does not fit '{spec.encoder}': {error}"
+            ) from error
         if encoder_options["pretrained"]:
             # smp could only download them itself, which an offline host cannot do.
             weights = timm.create_model(spec.encoder, features_only=True, **encoder_options).state_dict()
@@ -30,11 +32,6 @@ class SmpNetwork(Network):
     def encoder(self) -> nn.Module:  # type: ignore[override]
         encoder: nn.Module = self.model.encoder
         return encoder
-
-    @property
-    def head(self) -> nn.Conv2d:  # type: ignore[override]
-        head: nn.Conv2d = self.model.segmentation_head[0]
-        return head
 
     def logits(self, normalised: Tensor) -> Tensor:
         logits: Tensor = self.model(normalised)

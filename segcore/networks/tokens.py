@@ -38,7 +38,9 @@ class TokenNetwork(Network):
     def __init__(self, spec: NetworkSpec, outputs: int, encoder_options: dict[str, Any]) -> None:
         super().__init__(spec, outputs, encoder_options)
         try:
-            encoder: Any = timm.create_model(spec.encoder, num_classes=0, dynamic_img_size=True, **encoder_options)
+            encoder: Any = timm.create_model(
+                spec.encoder, num_classes=0, dynamic_img_size=True, **encoder_options
+            )
             self.multiple = encoder.patch_embed.patch_size[0]
         except (TypeError, AttributeError) as error:
             raise InputError(

@@ -2,7 +2,14 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, SerializerFunctionWrapHandler, model_serializer, model_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    SerializerFunctionWrapHandler,
+    model_serializer,
+    model_validator,
+)
 
 from segcore.data import Dataset, SplitPlan, plan_splits
 from segcore.errors import InputError
@@ -126,7 +133,9 @@ class Recipe(BaseModel):
     @model_serializer(mode="wrap")
     def _only_what_was_given(self, dump: SerializerFunctionWrapHandler):  # type: ignore[no-untyped-def]
         # A return annotation would replace the fields in the OpenAPI schema.
-        return {name: value for name, value in dump(self).items() if name in {"preset", *self.model_fields_set}}
+        return {
+            name: value for name, value in dump(self).items() if name in {"preset", *self.model_fields_set}
+        }
 
     def stated(self) -> dict[str, Any]:
         """The preset's settings under the user's overrides."""

@@ -1,0 +1,57 @@
+"""The machine that a run trains on."""
+
+import ctypes
+import platform
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from segcore.errors import InputError
+
+# Round figures for what a training step sustains. They only size a plan: the clock keeps the budget.
+_CORE_GFLOPS = 70
+_GPU_GFLOPS = 10_000
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+
+
+@dataclass(frozen=True)
+class Hardware:
+    device: str
+    cores: int
+    bfloat16: bool = False
+    gpu_bytes: int = 0
+
+    @property
+    def on_gpu(self) -> bool:
+        return self.device.startswith("cuda")
+
+    @property
+    def gflops(self) -> float:
+        return _GPU_GFLOPS if self.on_gpu else _CORE_GFLOPS * min(self.cores, 16)
+
+    def autocast(self) -> AbstractContextManager[Any]:
+        return torch.autocast(torch.device(self.device).type, torch.bfloat16, enabled=self.bfloat16)
+
+
+def detect_hardware(device: str = "auto") -> Hardware:
+    if device == "auto":
+        device = "cuda" if torch.cuda.is_available() else "cpu"
+    if device == "cpu":
+        return Hardware(device, torch.get_num_threads())
+    if not (device.startswith("cuda") and torch.cuda.is_available()):
+        raise InputError(f'The device {device!r} is not available. Use "auto" or "cpu".')
+    free_bytes, _ = torch.cuda.mem_get_info(device)
+    return Hardware(device, torch.get_num_threads(), torch.cuda.is_bf16_supported(False), free_bytes)
+
+
+def tune_process(hardware: Hardware) -> None:
+    """Process-wide settings that make training faster."""
+    if hardware.on_gpu:
+        torch.backends.cudnn.benchmark = True
+    elif platform.libc_ver()[0] == "glibc":
+        # glibc would hand every large tensor back to the kernel, and fault it in again at the next step.
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_M_MMAP_THRESHOLD, 32 << 20)
+        libc.mallopt(_M_TRIM_THRESHOLD, 1 << 30)

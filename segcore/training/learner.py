@@ -1,0 +1,111 @@
+"""A network with its loss, optimiser and averaged weights: everything that a step changes."""
+
+import copy
+import math
+from collections.abc import Sequence
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from segcore.losses import Loss
+from segcore.networks.base import Network
+from segcore.networks.tokens import TokenNetwork
+from segcore.training.hardware import Hardware
+from segcore.training.recipe import Recipe
+
+_MAX_GRADIENT_NORM = 5.0
+_DECAYS = {
+    "cosine": lambda progress: (1 + math.cos(math.pi * progress)) / 2,
+    "linear": lambda progress: 1 - progress,
+    "constant": lambda progress: 1.0,
+}
+
+
+def rate_factor(recipe: Recipe, progress: float) -> float:
+    warming = min(1.0, 0.05 + progress / recipe.warmup) if recipe.warmup else 1.0
+    return warming * float(_DECAYS[recipe.schedule](progress))  # type: ignore[no-untyped-call]
+
+
+class Learner:
+    def __init__(
+        self, network: Network, recipe: Recipe, class_weights: Sequence[float], hardware: Hardware
+    ) -> None:
+        self._recipe, self._hardware = recipe, hardware
+        self.network = network.to(hardware.device, memory_format=torch.channels_last).eval()  # type: ignore[call-overload]
+        self.trained: nn.Module = (network.decoder if isinstance(network, TokenNetwork) else network).train()
+        """The part that batches are fed to."""
+        self.averaged = copy.deepcopy(self.trained).eval() if recipe.average else self.trained
+        self._loss = Loss(recipe.loss, class_weights, gamma=recipe.gamma, recall_weight=recipe.recall_weight)  # type: ignore[arg-type]
+        self._loss.to(hardware.device)
+        self._parameters = list(self.trained.parameters())
+        in_encoder = set(network.encoder.parameters())
+        groups: dict[tuple[float, float], list[nn.Parameter]] = {}
+        for parameter in self._parameters:
+            rate = recipe.learning_rate * (recipe.encoder_rate if parameter in in_encoder else 1)
+            groups.setdefault((rate, recipe.weight_decay * (parameter.ndim > 1)), []).append(parameter)
+        self._optimiser = torch.optim.AdamW(
+            [
+                {"params": group, "peak": rate, "weight_decay": decay}
+                for (rate, decay), group in groups.items()
+            ],
+            fused=True,
+        )
+
+    def step(self, inputs: Tensor, targets: Tensor, progress: float, advance: float) -> Tensor:
+        """One update, at `progress` of the schedule and `advance` past the last one. Returns the loss."""
+        for group in self._optimiser.param_groups:
+            group["lr"] = group["peak"] * rate_factor(self._recipe, progress)
+        self._optimiser.zero_grad()
+        with self._hardware.autocast():
+            logits = self.trained(inputs)
+        # An even stride has no centre pixel, so take either neighbour by turns.
+        stride = self._recipe.loss_stride
+        top, left = ((stride - 1 + torch.randint(2, (2,))) // 2).tolist()
+        loss = self.loss(logits, targets[..., top::stride, left::stride])
+        torch.autograd.backward(loss)
+        nn.utils.clip_grad_norm_(self._parameters, _MAX_GRADIENT_NORM, foreach=True)
+        self._optimiser.step()
+        if self._recipe.average:
+            self._update_average(min(1.0, advance / max(min(self._recipe.average, progress / 4), 1e-9)))
+        return loss.detach()
+
+    def loss(self, logits: Tensor, targets: Tensor) -> Tensor:
+        if logits.shape[-2:] != targets.shape[-2:]:
+            logits = F.interpolate(logits.float(), targets.shape[-2:], mode="bilinear")
+        loss: Tensor = self._loss(logits, targets)
+        return loss
+
+    def state(self) -> dict[str, dict[str, Tensor]]:
+        moments = self._optimiser.state_dict()["state"]
+        return {
+            "trained": self.trained.state_dict(),
+            "averaged": self.averaged.state_dict() if self._recipe.average else {},
+            "optimiser": {
+                f"{index}.{name}": value for index in moments for name, value in moments[index].items()
+            },
+            "random": {"cpu": torch.get_rng_state()},
+        }
+
+    def restore(self, state: dict[str, dict[str, Tensor]]) -> None:
+        self.trained.load_state_dict(state["trained"])
+        if self._recipe.average:
+            self.averaged.load_state_dict(state["averaged"])
+        moments: dict[int, dict[str, Tensor]] = {}
+        for key, value in state.get("optimiser", {}).items():
+            index, name = key.split(".")
+            # The fused optimiser walks raw memory, so each moment must be laid out as its parameter is.
+            parameter = [one for group in self._optimiser.param_groups for one in group["params"]][int(index)]
+            moments.setdefault(int(index), {})[name] = (
+                torch.empty_like(parameter).copy_(value) if value.ndim else value
+            )
+        self._optimiser.load_state_dict(self._optimiser.state_dict() | {"state": moments})
+        torch.set_rng_state(state["random"]["cpu"])
+
+    @torch.no_grad()
+    def _update_average(self, weight: float) -> None:
+        averaged, current = (
+            [tensor for tensor in (*module.parameters(), *module.buffers()) if tensor.is_floating_point()]
+            for module in (self.averaged, self.trained)
+        )
+        torch._foreach_lerp_(averaged, current, weight)

@@ -1,0 +1,167 @@
+"""The training loop: steps, epochs, checkpoints and the clock."""
+
+import logging
+import math
+import time
+from contextlib import closing
+
+import torch
+
+from segcore.errors import InputError, Interrupted
+from segcore.inference.evaluation import evaluate
+from segcore.inference.predictor import Predictor
+from segcore.training.checkpoint import RunState, Tensors, save_checkpoint
+from segcore.training.feed import batches_from, fill_cache
+from segcore.training.learner import rate_factor
+from segcore.training.pictures import write_cases
+from segcore.training.setup import RunParts
+from segcore.training.task import EpochRecord, Observer, RunTask
+from segcore.training.validation import quick_score
+
+logger = logging.getLogger(__name__)
+
+_CHECKPOINT_SECONDS = 40
+_CACHING_SHARE = 0.7
+_REPORT_SECONDS = 2.5
+_LEAST_TRAINING_SHARE = 0.25
+"""However long setting up and validating take, this much of the budget goes to steps."""
+
+
+class Loop:
+    def __init__(
+        self,
+        task: RunTask,
+        parts: RunParts,
+        state: RunState,
+        saved: Tensors,
+        observer: Observer,
+        started: float,
+    ) -> None:
+        self._task, self._parts, self._state, self._observer = task, parts, state, observer
+        self._origin = started - state.seconds
+        self._recipe, self._budget = state.plan.recipe, state.plan.time_budget_s
+        self._best = saved.get("best", {})
+        self._saved_at = state.seconds
+        self._loss = torch.tensor(state.epoch_loss, device=parts.hardware.device)
+        if saved:
+            parts.learner.restore(saved)
+
+    @property
+    def seconds(self) -> float:
+        return time.monotonic() - self._origin
+
+    def run(self) -> None:
+        """Trains to the end of the schedule, and leaves the weights to be served in the network."""
+        state = self._state
+        limit = _CACHING_SHARE * (self._budget or math.inf)
+        fill_cache(
+            self._parts, self._recipe, lambda: self.seconds < limit and not self._observer.should_stop()
+        )
+        if state.setup_seconds is None:
+            state.setup_seconds = self.seconds
+        while state.progress < 1:
+            try:
+                self._train()
+            except torch.OutOfMemoryError:
+                self._halve_batch()
+        self._checkpoint()
+        learner = self._parts.learner
+        for module in {learner.trained, learner.averaged}:
+            module.load_state_dict(self._best or learner.averaged.state_dict())
+        learner.network.eval()
+
+    def _train(self) -> None:
+        state, recipe = self._state, self._recipe
+        with closing(batches_from(self._parts, state.step, recipe.batch, self._task.seed)) as batches:
+            while state.progress < 1:
+                if self._observer.should_stop():
+                    self._checkpoint()
+                    raise Interrupted
+                self._loss += self._parts.learner.step(*next(batches), state.progress, state.advance)
+                state.step += 1
+                progress = max(state.progress, self._progress(state.step))
+                state.progress, state.advance = progress, progress - state.progress
+                self._observer.progress(progress)
+                if progress >= (len(state.history) + 1) / recipe.epochs:
+                    self._end_epoch()
+                if self.seconds - self._saved_at > _CHECKPOINT_SECONDS:
+                    self._checkpoint()
+
+    def _progress(self, step: int) -> float:
+        """Stated steps or the time, whichever runs out first; with neither, the epochs."""
+        state, recipe = self._state, self._recipe
+        steps = recipe.steps or math.inf
+        if not self._budget:
+            steps = recipe.steps or recipe.epochs * math.ceil(
+                recipe.views * len(self._parts.train) / recipe.batch
+            )
+            return min(1.0, step / steps)
+        setup = state.setup_seconds or 0
+        allowed = max(self._budget - setup - state.closing_seconds, _LEAST_TRAINING_SHARE * self._budget)
+        return min(1.0, max(step / steps, (self.seconds - setup) / allowed))
+
+    def _end_epoch(self) -> None:
+        state, recipe = self._state, self._recipe
+        record = EpochRecord(
+            epoch=len(state.history) + 1,
+            step=state.step,
+            seconds=self.seconds,
+            loss=self._finite_loss() / (state.step - (state.history[-1].step if state.history else 0)),
+            learning_rate=recipe.learning_rate * rate_factor(recipe, state.progress),
+        )
+        self._loss.zero_()
+        if self._parts.val:
+            score = quick_score(self._parts)
+            metrics = score.metrics.averaged_without(recipe.unscored)
+            record.val_loss, record.miou, record.dice = score.loss, metrics.miou, metrics.dice
+            write_cases(self._task.output_dir / "preview.png", [score.preview], self._parts.manifest.classes)
+            self._follow_dice(record.epoch, metrics.dice or 0)
+        if self._budget and not state.history and state.progress < 1:
+            state.closing_seconds = self._estimate_closing(self.seconds - record.seconds)
+        state.history.append(record)
+        logger.info("Epoch %s", record.model_dump_json(exclude_none=True))
+        self._observer.epoch(record)
+
+    def _follow_dice(self, epoch: int, dice: float) -> None:
+        state, recipe = self._state, self._recipe
+        if dice > state.best_dice and recipe.keep == "best":
+            state.best_dice = dice
+            self._best = {
+                name: value.clone() for name, value in self._parts.learner.averaged.state_dict().items()
+            }
+        if dice > state.last_gain_dice and dice >= state.last_gain_dice + recipe.min_gain:
+            state.last_gain_epoch, state.last_gain_dice = epoch, dice
+        elif recipe.patience and epoch - state.last_gain_epoch >= recipe.patience:
+            logger.info("Stopping early: validation Dice has not gained in %d epochs.", recipe.patience)
+            state.progress = 1
+
+    def _estimate_closing(self, quick_seconds: float) -> float:
+        """What follows the last step: one more quick validation, the full-size one, and the report."""
+        parts, started = self._parts, self.seconds
+        trial = [sample.name for sample in parts.val[:2]]
+        if trial:
+            evaluate(Predictor.from_network(parts.learner.network, parts.manifest), self._task.dataset, trial)
+        full_seconds = (self.seconds - started) * len(parts.val) / max(len(trial), 1)
+        return (0 if parts.tokens else quick_seconds) + full_seconds + _REPORT_SECONDS
+
+    def _finite_loss(self) -> float:
+        if not math.isfinite(loss := float(self._loss)):
+            raise InputError(
+                f"The loss became NaN by step {self._state.step}. Train with a lower learning_rate."
+            )
+        return loss
+
+    def _halve_batch(self) -> None:
+        if self._recipe.batch == 1:
+            raise InputError("Out of memory with a batch of 1. Choose a smaller patch or a smaller network.")
+        self._recipe.batch //= 2
+        self._state.plan.reasons["batch"] = "A larger batch ran out of memory."
+        logger.warning("Out of memory: going on with a batch of %d.", self._recipe.batch)
+        self._observer.planned(self._state.plan)
+
+    def _checkpoint(self) -> None:
+        path = self._task.output_dir / "checkpoint.safetensors"
+        self._state.epoch_loss = self._finite_loss()
+        self._state.seconds = self._saved_at = self.seconds
+        save_checkpoint(path, self._state, self._parts.learner.state() | {"best": self._best})
+        self._observer.checkpoint(path)

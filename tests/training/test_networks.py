@@ -1,0 +1,77 @@
+"""One contract for every decoder."""
+
+from typing import get_args
+
+import pytest
+import timm
+import torch
+from safetensors.torch import save_file
+
+from segcore.errors import InputError
+from segcore.networks import NetworkSpec, build_network
+from segcore.networks.spec import DecoderName
+from segcore.training.recipe import Recipe
+
+SPECS = [
+    *(
+        NetworkSpec(encoder="test_vit" if name == "tokens" else "resnet10t", decoder=name)
+        for name in get_args(DecoderName)
+    ),
+    NetworkSpec(encoder="plain", decoder="unet"),
+    NetworkSpec(encoder="vgg11", decoder="unet"),
+    NetworkSpec(encoder="test_convnext", decoder="unet"),
+    NetworkSpec(encoder="mobilenetv3_small_050", decoder="pyramid", depth=3, output_stride=2),
+]
+
+
+@pytest.mark.parametrize("spec", SPECS, ids=lambda spec: f"{spec.encoder}-{spec.decoder}")
+def test_contract(spec):
+    torch.manual_seed(0)
+    network, images = build_network(spec, 3), torch.rand(2, 3, 64, 96) * 255
+    logits = network(images)
+    assert logits.shape[:2] == (2, 3)
+    assert 64 / logits.shape[2] == 96 / logits.shape[3] <= 8
+    logits.square().mean().backward()
+    gradients = [parameter.grad for parameter in network.parameters() if parameter.grad is not None]
+    assert gradients
+    assert all(gradient.isfinite().all() for gradient in gradients)
+
+    copy = build_network(spec, 3)
+    copy.load_state_dict(network.state_dict())
+    with torch.no_grad():
+        torch.testing.assert_close(copy.eval()(images[:1]), network.eval()(images)[:1], atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("preset", "parameters"),
+    [("unet", 13_326_859), ("unet-resnet34-scratch", 24_453_003), ("unet-resnet34", 24_453_003)],
+)
+def test_presets_have_the_published_sizes(preset, parameters):
+    recipe = Recipe(**Recipe(preset=preset).stated())
+    network = build_network(NetworkSpec(encoder=recipe.encoder, decoder=recipe.decoder), 11)
+    assert sum(parameter.numel() for parameter in network.parameters()) == parameters
+
+
+@pytest.mark.parametrize("decoder", ["pyramid", "unet", "smp-fpn"])
+def test_local_weights_are_loaded(decoder, tmp_path):
+    weights = timm.create_model("resnet10t").state_dict()
+    save_file(weights, tmp_path / "resnet10t.c3_in1k.safetensors")
+    spec = NetworkSpec(encoder="resnet10t.c3_in1k", decoder=decoder)
+    network = build_network(spec, 2, pretrained=True, weights_dir=tmp_path)
+    assert torch.equal(next(network.encoder.parameters()), weights["conv1.0.weight"])
+    assert network.mean.flatten()[0] == pytest.approx(0.485 * 255)
+
+
+@pytest.mark.parametrize(
+    ("encoder", "decoder", "message"),
+    [
+        ("resnet99", "unet", "Unknown encoder"),
+        ("resnet10t.nothing", "unet", "tag"),
+        ("test_vit", "pyramid", "tokens"),
+        ("resnet10t", "tokens", "vision transformer"),
+        ("plain", "pyramid", "plain"),
+    ],
+)
+def test_a_network_that_cannot_be_built_says_why(encoder, decoder, message):
+    with pytest.raises(InputError, match=message):
+        build_network(NetworkSpec(encoder=encoder, decoder=decoder), 2, pretrained="." in encoder)
