@@ -1,0 +1,34 @@
+// Elements are built from nodes and strings, never from markup, so that users' text stays text.
+
+function build(element, attributes, children) {
+  for (const [name, value] of Object.entries(attributes)) {
+    if (name.startsWith("on")) element.addEventListener(name.slice(2), value);
+    else if (name === "style") Object.entries(value).forEach((entry) => element.style.setProperty(...entry));
+    else if (value !== false && value != null) element.setAttribute(name, value === true ? "" : value);
+  }
+  return fill(element, children);
+}
+
+/** Replaces an element's children. Lists are flattened, and `false`, `null` and `undefined` left out. */
+export function fill(element, ...children) {
+  element.replaceChildren(...children.flat(Infinity).filter((child) => child !== false && child != null));
+  return element;
+}
+
+export const h = (tag, attributes = {}, ...children) => build(document.createElement(tag), attributes, children);
+
+export const svg = (tag, attributes = {}, ...children) =>
+  build(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
+
+/** A place in a page whose content changes. It redraws only on new data, so that focus and selection last. */
+export function slot(draw) {
+  const element = h("div", { class: "slot" });
+  let drawn;
+  element.show = (...data) => {
+    const current = JSON.stringify(data);
+    if (current !== drawn) fill(element, draw(...data));
+    drawn = current;
+    return element;
+  };
+  return element;
+}
