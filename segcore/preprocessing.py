@@ -3,19 +3,19 @@
 import math
 from typing import Self
 
-from pydantic import BaseModel, ConfigDict, PositiveFloat, PositiveInt, model_validator
+from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, model_validator
 
 
 class Preprocessing(BaseModel):
     """One of `size` (stretch), `pixels` (this area, same shape) and `scale` sets the working size."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True)
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
     size: tuple[PositiveInt, PositiveInt] | None = None
     pixels: PositiveInt | None = None
     scale: PositiveFloat | None = None
-    multiple: PositiveInt = 32
-    window: PositiveInt | None = None
+    multiple: int = Field(default=32, ge=1, le=256)
+    window: int | None = Field(default=None, ge=1, le=4096)
     """With a window, a larger working image is predicted in overlapping squares of this side."""
     intensity: tuple[float, float] | None = None
     """The range of 16-bit or float images that maps to 0-255."""
@@ -24,6 +24,8 @@ class Preprocessing(BaseModel):
     def _has_one_rule(self) -> Self:
         if [self.size, self.pixels, self.scale].count(None) != 2:
             raise ValueError("give exactly one of size, pixels and scale")
+        if self.intensity and self.intensity[0] >= self.intensity[1]:
+            raise ValueError("intensity is [lowest, highest]")
         return self
 
     def working_size(self, image_size: tuple[int, int]) -> tuple[int, int]:

@@ -14,7 +14,7 @@ from segcore.inference.manifest import Manifest, read_manifest
 if TYPE_CHECKING:
     from torch import Tensor, nn
 
-BUNDLE_SUFFIX = ".segmodel"
+BUNDLE_SUFFIX = ".segserve"
 
 
 class InputRange(BaseModel):

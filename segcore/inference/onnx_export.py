@@ -10,6 +10,7 @@ import onnx
 import torch
 from torch import Tensor, nn
 
+from segcore.errors import InputError
 from segcore.inference.bundle import load_network
 from segcore.inference.files import replacing
 from segcore.inference.manifest import Manifest, read_manifest
@@ -37,7 +38,7 @@ class _Standalone(nn.Module):
 
 def _antialiased_bicubic(graph: Any, values: Any, size: Any, *_: Any) -> Any:
     """Vision transformers resize their position table this way. ONNX can, but the exporter has no rule."""
-    leading = graph.op("Shape", values, end_i=2)
+    leading = graph.op("Constant", value_t=torch.tensor(values.type().sizes()[:2]))
     sizes = graph.op("Concat", leading, graph.op("Cast", size, to_i=onnx.TensorProto.INT64), axis_i=0)
     absent = graph.op("prim::Constant")
     absent.setType(torch.OptionalType.ofTensor())
@@ -56,20 +57,23 @@ def export_onnx(bundle: Path, path: Path) -> None:
     traced = io.BytesIO()
     with warnings.catch_warnings(action="ignore"):
         torch.onnx.register_custom_op_symbolic("aten::_upsample_bicubic2d_aa", _antialiased_bicubic, _OPSET)
-        torch.onnx.export(
-            model,
-            example,
-            traced,  # type: ignore[arg-type]
-            input_names=["image", "mask_size"],
-            output_names=["mask", "logits"],
-            dynamic_axes={
-                "image": {0: "batch", 1: "height", 2: "width"},
-                "mask": dict(enumerate(mask_axes)),
-                "logits": {0: "batch", 2: "rows", 3: "columns"},
-            },
-            opset_version=_OPSET,
-            dynamo=False,
-        )
+        try:
+            torch.onnx.export(
+                model,
+                example,
+                traced,  # type: ignore[arg-type]
+                input_names=["image", "mask_size"],
+                output_names=["mask", "logits"],
+                dynamic_axes={
+                    "image": {0: "batch", 1: "height", 2: "width"},
+                    "mask": dict(enumerate(mask_axes)),
+                    "logits": {0: "batch", 2: "rows", 3: "columns"},
+                },
+                opset_version=_OPSET,
+                dynamo=False,
+            )
+        except torch.onnx.OnnxExporterError as error:
+            raise InputError(f"This network has no ONNX form ({error}). Use the bundle instead.") from error
     exported = onnx.load_from_string(traced.getvalue())
     described = manifest.model_dump(mode="json", include={"classes", "preprocessing", "overlapping"})
     onnx.helper.set_model_props(exported, {key: json.dumps(value) for key, value in described.items()})

@@ -13,11 +13,12 @@ from segcore.inference.arrays import Bytes, Floats, Size
 from segcore.inference.manifest import Manifest
 from segcore.inference.options import PredictOptions
 from segcore.inference.regions import absorb_small_regions, small_regions
-from segcore.inference.upsampling import axis, paint_above, paint_winners
+from segcore.inference.upsampling import axis, paint_above, paint_winners, winners_of_small_image
 from segcore.inference.windows import Band
 
 MAX_RESULT_BYTES = 2 * 1024**3
 """The most that one array with a plane for each class may take."""
+_FEW_VALUES = 1 << 20
 
 
 @dataclass
@@ -98,6 +99,8 @@ def assemble(bands: Iterable[Band], size: Size, manifest: Manifest, options: Pre
         if manifest.overlapping:
             for output, threshold in enumerate(options.logit_thresholds(manifest)):
                 paint_above(labels[output], band.logits[output], threshold, rows, columns)
+        elif band_rows == band.total_rows and outputs * width * height <= _FEW_VALUES:
+            labels = winners_of_small_image(band.logits, class_ids(manifest), size)
         else:
             paint_winners(labels, band.logits, class_ids(manifest), rows, columns)
         if options.probabilities:

@@ -9,10 +9,11 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import TypeVar
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from segcore.inference.arrays import Bytes, Floats, Indices
+from segcore.inference.arrays import Bytes, Floats, Indices, Size
 
 _Value = TypeVar("_Value", np.uint8, np.float32)
 
@@ -73,6 +74,14 @@ def paint_winners(mask: Bytes, logits: Floats, ids: Bytes, rows: Axis, columns: 
                 part = cells.part(group)
                 winners = _first_highest(part.interpolate(corners[classes, :, group].transpose(0, 2, 1)))
                 part.paint(mask, ids[classes].T.ravel().take(winners + np.arange(len(group)) * count))
+
+
+def winners_of_small_image(logits: Floats, ids: Bytes, size: Size) -> Bytes:
+    """The same by brute force, which is quicker when the upsampled logits are few."""
+    upsampled = np.empty((len(logits), size[1], size[0]), np.float32)
+    for plane, target in zip(logits, upsampled, strict=True):
+        cv2.resize(plane, size, dst=target)
+    return ids.take(_first_highest(upsampled))
 
 
 def paint_above(plane: Bytes, logits: Floats, threshold: float, rows: Axis, columns: Axis) -> None:

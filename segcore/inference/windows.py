@@ -6,6 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from segcore.errors import InputError
+from segcore.images import MAX_PIXELS
 from segcore.inference.arrays import Bytes, Floats, Size
 from segcore.preprocessing import Preprocessing
 
@@ -39,6 +41,8 @@ class Windows:
 
 def plan_windows(preprocessing: Preprocessing, image_size: Size) -> Windows:
     width, height = preprocessing.working_size(image_size)
+    if width * height > 2 * MAX_PIXELS:
+        raise InputError(f"This model would enlarge the image to {width}x{height} pixels. Cut it into parts.")
     side = preprocessing.window or (_FALLBACK_WINDOW if width * height > _LARGEST_WHOLE_IMAGE else None)
     if side is None:
         return Windows((width, height), (width, height), [0], [0])

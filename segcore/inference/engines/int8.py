@@ -13,9 +13,6 @@ from segcore.inference.bundle import InputRange, Ranges
 from segcore.inference.engines.compiled import SETTINGS, for_pixels
 from segcore.inference.engines.runtime import core, ops, ov
 
-SMOOTH = 0.5
-LEVELS = 63
-
 
 class RangesDoNotFit(Exception):
     pass
@@ -65,11 +62,15 @@ def layers(graph: ov.Model) -> dict[str, Layer]:
 def layer_choices(graph: ov.Model) -> list[list[str]]:
     """Sets of layers to quantise, from the fastest to the safest."""
     found = layers(graph)
-    # The first layer sees the pixels and the last gives the logits; gates on pooled features cost nothing.
-    names = [name for name, layer in list(found.items())[1:-1] if not layer.is_pooled]
-    late = names[len(names) // 4 :]
+    # Gates on pooled features cost nothing in float.
+    names = [name for name, layer in found.items() if not layer.is_pooled]
+    # Errors in early layers grow the most, and the last layer gives the logits.
+    late = names[len(names) // 4 : -1]
     dense = [name for name in late if not found[name].is_depthwise]
-    choices = [names, late, dense, dense[len(dense) // 2 :]]
+    choices = [late, dense, dense[len(dense) // 2 :]]
+    # In a MobileNet the first quarter of the layers gave three quarters of the error for 2% of the time.
+    if not any(layer.is_depthwise for layer in found.values()):
+        choices.insert(0, names)
     return [names for index, names in enumerate(choices) if names and names not in choices[:index]]
 
 
@@ -124,7 +125,7 @@ def _quantise_layer(layer: Layer, seen: InputRange) -> None:
         counts = ops.fake_quantize(in_steps, low, high, low, high, 256)
     weights = layer.weights * step.reshape(groups, 1, inputs, 1)
     # Without VNNI, x86 sums pairs of products in 16 bits, which full 8-bit weights would overflow.
-    levels = 127 if layer.is_depthwise else LEVELS
+    levels = 127 if layer.is_depthwise else 63
     weight_step = np.maximum(np.abs(weights).max(axis=(2, 3), keepdims=True), 1e-12) / levels
     rounded = np.rint(weights / weight_step)
 
@@ -155,7 +156,7 @@ def _input_steps(layer: Layer, seen: InputRange) -> tuple[Floats, int]:
     step = np.maximum(np.maximum(high / (255 - zero), -low / max(zero, 1)), floor / 255)
     if not layer.is_depthwise:
         # Meet halfway: a small step makes its channel's weights small too, and those share one scale.
-        step = step**SMOOTH * step.max() ** (1 - SMOOTH)
+        step = np.sqrt(step * step.max())
     return step, zero
 
 

@@ -1,10 +1,10 @@
 """For each class: its area, its share of the image, the model's confidence and its regions."""
 
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
 import cv2
-import numpy as np
 from pydantic_core import to_json
 
 from segcore.inference.formats.extents import Extent, extents
@@ -33,10 +33,23 @@ def encode(prediction: Prediction, source: bytes | Path) -> bytes:
 
 
 def _regions(extent: Extent) -> dict[str, Any]:
-    stats = cv2.connectedComponentsWithStats(extent.crop(extent.plane), connectivity=8)[2][1:]
-    stats[:, :2] += extent.box[:2]
-    largest = stats[np.argsort(-stats[:, cv2.CC_STAT_AREA], kind="stable")[:_REGIONS_LISTED]]
+    # Tracing outlines is several times faster than labelling every pixel.
+    outlines, hierarchy = cv2.findContours(
+        extent.crop(extent.plane), cv2.RETR_CCOMP, cv2.CHAIN_APPROX_NONE, offset=extent.box[:2]
+    )
+    areas: Counter[int] = Counter()
+    for index, (outline, parent) in enumerate(zip(outlines, hierarchy[0, :, 3].tolist(), strict=True)):
+        # Pick's theorem counts the pixels strictly inside an outline. Its own pixels belong to the region.
+        steps = len(outline) if len(outline) > 1 else 0
+        inside = round(cv2.contourArea(outline) - steps / 2 + 1)
+        if parent < 0:
+            areas[index] += inside + steps
+        else:
+            areas[parent] -= inside
+    largest = areas.most_common(_REGIONS_LISTED)
     return {
-        "regions": len(stats),
-        "largest_regions": [{"box": box, "area": area} for *box, area in largest.tolist()],
+        "regions": len(areas),
+        "largest_regions": [
+            {"box": cv2.boundingRect(outlines[index]), "area": area} for index, area in largest
+        ],
     }
