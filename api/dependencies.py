@@ -1,0 +1,55 @@
+"""What route functions ask for, as annotated aliases."""
+
+from collections.abc import Iterator
+from typing import Annotated
+
+from fastapi import Depends, Path, Query, Request
+from sqlalchemy.orm import Session
+
+from segcore.data import Dataset
+from segserve.backend import Backend
+from segserve.names import Name, Ref
+from segserve.scans import stored_scan
+from segserve.store import datasets
+from segserve.store.paging import Paging
+
+ID_PATTERN = r"^[\w-]{1,64}$"
+
+NamePath = Annotated[Name, Path()]
+RefPath = Annotated[Ref, Path()]
+IdPath = Annotated[str, Path(pattern=ID_PATTERN)]
+
+
+async def _backend(request: Request) -> Backend:
+    backend: Backend = request.app.state.backend
+    return backend
+
+
+BackendDep = Annotated[Backend, Depends(_backend)]
+
+
+def _session(backend: BackendDep) -> Iterator[Session]:
+    with backend.read() as session:
+        yield session
+
+
+SessionDep = Annotated[Session, Depends(_session, scope="function")]
+"""For reading. To write, use `with backend.write() as session`."""
+
+
+async def _paging(
+    limit: Annotated[int, Query(ge=1, le=1000)] = 100,
+    cursor: Annotated[str | None, Query(pattern=ID_PATTERN, description="An earlier page's `next`.")] = None,
+) -> Paging:
+    return Paging(limit, cursor)
+
+
+PagingDep = Annotated[Paging, Depends(_paging)]
+
+
+def _scan(name: NamePath, backend: BackendDep) -> Dataset:
+    with backend.read() as session:
+        return stored_scan(backend.home, datasets.get(session, name))
+
+
+ScanDep = Annotated[Dataset, Depends(_scan)]

@@ -1,0 +1,31 @@
+"""Refusals that have an HTTP status of their own. Any other `InputError` is a 422."""
+
+from segcore.errors import InputError
+
+
+class Unauthorized(InputError):
+    """No valid key came with the request."""
+
+
+class Forbidden(InputError):
+    """The caller may not do this."""
+
+
+class NotFound(InputError):
+    """The named resource does not exist."""
+
+
+class Conflict(InputError):
+    """The request is sound, but the resource's state rules it out."""
+
+
+class TooLarge(InputError):
+    """The request is past a size limit."""
+
+
+class Busy(InputError):
+    """A queue is full; the same request may succeed later."""
+
+
+class Unavailable(InputError):
+    """A part of the service that the request needs is not running."""

@@ -1,0 +1,64 @@
+"""The Celery queues. A step's message carries only its id, and may be lost or repeated."""
+
+import logging
+from collections.abc import Iterable
+from typing import Literal, get_args
+
+from celery import Celery
+from kombu.exceptions import OperationalError
+from redis import RedisError
+
+from .errors import Unavailable
+from .settings import MEMORY_BROKER, Settings
+
+logger = logging.getLogger(__name__)
+
+QueueName = Literal["train", "infer", "data"]
+QUEUES: tuple[QueueName, ...] = get_args(QueueName)
+STEP_TASK = "segserve.step"
+_BROKER_ERRORS = (OperationalError, RedisError, OSError)
+
+
+def celery_app(settings: Settings) -> Celery:
+    app = Celery("segserve", set_as_current=False, fixups=[])
+    in_memory = settings.broker_url == MEMORY_BROKER
+    app.conf.update(
+        broker_url=settings.broker_url,
+        broker_transport_options=(
+            {"polling_interval": 0.003}
+            if in_memory
+            else {"socket_timeout": 5, "socket_connect_timeout": 2, "max_retries": 0}
+        ),
+        broker_connection_retry_on_startup=True,
+        broker_connection_max_retries=None,
+        accept_content=["json"],
+        task_ignore_result=True,
+        worker_enable_remote_control=False,
+        worker_hijack_root_logger=False,
+    )
+    return app
+
+
+class Broker:
+    def __init__(self, settings: Settings) -> None:
+        self.app = celery_app(settings)
+        self.is_memory = settings.broker_url == MEMORY_BROKER
+
+    def publish(self, steps: Iterable[tuple[str, str]]) -> None:
+        """Announce (step id, queue) pairs. A failure is not fatal: the reconciler announces them again."""
+        try:
+            for step_id, queue in steps:
+                self.app.send_task(STEP_TASK, (step_id,), queue=queue, retry=False)
+        except _BROKER_ERRORS as error:
+            logger.warning("The broker is unreachable, so queued work waits for it: %s", error)
+
+    def depth(self, queue: str) -> int:
+        """The number of messages that no worker has taken yet."""
+        try:
+            with self.app.connection_for_write() as connection:
+                return int(connection.default_channel.queue_declare(queue).message_count)
+        except _BROKER_ERRORS as error:
+            raise Unavailable("the broker is unreachable; check Redis and SEGSERVE_BROKER_URL") from error
+
+    def close(self) -> None:
+        self.app.close()

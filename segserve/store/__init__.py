@@ -1,0 +1,1 @@
+"""All SQL. Functions take a session, and leave committing to `Backend.write`."""

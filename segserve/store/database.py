@@ -1,0 +1,68 @@
+"""Connections and transactions, with the same meaning on SQLite and PostgreSQL."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from pydantic_core import to_json
+from sqlalchemy import Connection, Engine, create_engine, event, make_url
+from sqlalchemy.exc import ArgumentError
+from sqlalchemy.orm import Session
+
+from segcore.errors import InputError
+
+_WRITER_LOCK = 0x5E65E27E
+
+
+class Database:
+    def __init__(self, url: str) -> None:
+        self.engine = _create_engine(url)
+
+    @contextmanager
+    def read(self) -> Iterator[Session]:
+        with Session(self.engine) as session:
+            yield session
+
+    @contextmanager
+    def write(self) -> Iterator[Session]:
+        with Session(self.engine, expire_on_commit=False) as session, session.begin():
+            lock_for_writing(session.connection())
+            yield session
+
+
+def lock_for_writing(connection: Connection) -> None:
+    """Make writers take turns. Writes are few and short, and none then needs a lock order or a retry."""
+    if connection.dialect.name == "sqlite":
+        connection.exec_driver_sql("BEGIN IMMEDIATE")
+    else:
+        # The timeout keeps a frozen process from holding up the others.
+        connection.exec_driver_sql(
+            "SELECT set_config('idle_in_transaction_session_timeout', '5s', true), "
+            f"pg_advisory_xact_lock({_WRITER_LOCK})"
+        )
+
+
+def _create_engine(address: str) -> Engine:
+    try:
+        url = make_url(address)
+    except ArgumentError:
+        url = None
+    options: dict[str, Any] = {"json_serializer": _to_json, "max_overflow": 40, "hide_parameters": True}
+    if url and url.get_backend_name() in ("postgres", "postgresql"):
+        url = url.set(drivername="postgresql+psycopg")
+        return create_engine(url, pool_pre_ping=True, connect_args={"connect_timeout": 5}, **options)
+    if url and url.get_backend_name() == "sqlite" and url.database:
+        engine = create_engine(url, connect_args={"timeout": 30}, **options)
+        event.listen(engine, "connect", _configure_sqlite)
+        return engine
+    raise InputError("SEGSERVE_DATABASE_URL must be postgresql://USER:PASSWORD@HOST/NAME or sqlite:///FILE")
+
+
+def _configure_sqlite(connection: sqlite3.Connection, _record: object) -> None:
+    connection.execute("PRAGMA journal_mode=WAL")
+    connection.execute("PRAGMA foreign_keys=ON")
+
+
+def _to_json(value: object) -> str:
+    return to_json(value, inf_nan_mode="null").decode()
