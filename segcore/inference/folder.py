@@ -42,7 +42,7 @@ def predict_folder(
 ) -> FolderResult:
     """Called again with the same `output_dir`, it skips what is done. `progress` may raise to stop it."""
     (options or PredictOptions()).check(predictor.manifest)
-    results = _result_names(_find_images(folder, output_dir), find_format(format).suffix)
+    results = result_names(find_images(folder, output_dir), find_format(format).suffix)
     finished = output_dir / f"finished-{format}"
 
     def segment(image: Path) -> str | None:
@@ -76,7 +76,7 @@ def predict_folder(
     return FolderResult(archive, len(results) - len(failed), failed)
 
 
-def _find_images(folder: Path, output_dir: Path) -> list[Path]:
+def find_images(folder: Path, output_dir: Path) -> list[Path]:
     found = (
         path.relative_to(folder)
         for path in folder.rglob("*")
@@ -90,7 +90,7 @@ def _find_images(folder: Path, output_dir: Path) -> list[Path]:
     return images
 
 
-def _result_names(images: list[Path], suffix: str) -> dict[Path, Path]:
+def result_names(images: list[Path], suffix: str) -> dict[Path, Path]:
     """a.jpg gives a.png. If two images would then share a name, all keep their suffix: a.jpg.png."""
     if max(Counter(str(image.with_suffix("")).casefold() for image in images).values()) == 1:
         return {image: image.with_suffix(suffix) for image in images}

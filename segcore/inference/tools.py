@@ -10,7 +10,7 @@ from pathlib import Path
 from segcore.errors import InputError
 
 REFUSED = 3
-"""The exit status when the bundle is at fault. The reason is then on standard output."""
+"""The exit status when the bundle is at fault. The reason is then the last line of standard output."""
 
 
 def check_bundle(bundle: Path, engine_dir: Path) -> None:
@@ -42,7 +42,7 @@ def main() -> None:
     try:
         {"check": check_bundle, "onnx": export_onnx}[operation](Path(bundle), Path(target))
     except InputError as error:
-        print(error)
+        print(*str(error).split())  # On one line: the exporter prints too.
         sys.exit(REFUSED)
 
 
