@@ -1,0 +1,85 @@
+"""Finding copies and near copies of images, in time that grows linearly with their number."""
+
+import base64
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from ..images import Pixels, resize_image
+from .runs import Integers
+from .schema import Sample
+
+SIDE = 24
+NEAR = 0.85
+"""Images whose detail correlates at least this well are near duplicates."""
+COPY = 0.99
+"""And at least this well, the same picture saved again."""
+_BLOCK = 2048
+_TABLES = 24
+_WINDOW = 256
+_NEIGHBOURS = 4
+
+
+def signature(pixels: Pixels) -> str:
+    grey = cv2.cvtColor(resize_image(pixels, (2 * SIDE, 2 * SIDE)), cv2.COLOR_RGB2GRAY)
+    return base64.b64encode(cv2.resize(grey, (SIDE, SIDE), interpolation=cv2.INTER_AREA).tobytes()).decode()
+
+
+def similar_pairs(samples: Sequence[Sample]) -> tuple[Integers, Integers, NDArray[np.float32]]:
+    """Positions of near duplicates, and how alike they are. Each image gives its few closest."""
+    vectors = _vectors(samples)
+    found = [_close_pairs(vectors, rows) for rows in _candidate_sets(vectors)]
+    first: dict[str, int] = {}
+    exact = [(first.setdefault(sample.digest, at), at) for at, sample in enumerate(samples) if sample.digest]
+    found.append(np.array([pair for pair in exact if pair[0] != pair[1]], np.int64).reshape(-1, 2))
+    left, right = np.unique(np.sort(np.concatenate(found), axis=1), axis=0).T
+    scores = np.array(
+        [
+            1.0 if samples[a].digest == samples[b].digest else min(float(vectors[a] @ vectors[b]), 0.9999)
+            for a, b in zip(left.tolist(), right.tolist(), strict=True)
+        ],
+        np.float32,
+    )
+    return left, right, scores
+
+
+def _vectors(samples: Sequence[Sample]) -> NDArray[np.float32]:
+    """Unit vectors of each picture's detail. Broad shading is left out: every eye or chest shares it."""
+    vectors = np.zeros((len(samples), SIDE * SIDE), np.float32)
+    for vector, sample in zip(vectors, samples, strict=True):
+        if sample.signature:
+            grey = np.frombuffer(base64.b64decode(sample.signature), np.uint8).reshape(SIDE, SIDE)
+            picture = grey.astype(np.float32)
+            detail = (picture - cv2.GaussianBlur(picture, (0, 0), 1.5)).reshape(-1)
+            # The root keeps a few strong edges, such as a lens's rim, from outweighing all the rest.
+            detail = np.sign(detail) * np.sqrt(np.maximum(np.abs(detail) - 0.5, 0))
+            vector[:] = detail / max(float(np.linalg.norm(detail)), 1e-6)
+    return vectors
+
+
+def _candidate_sets(vectors: NDArray[np.float32]) -> list[Integers]:
+    """Small sets are compared in full. In large ones, only neighbours by name or by a random hash are."""
+    count = len(vectors)
+    if count <= _BLOCK:
+        return [np.arange(count)]
+    rng = np.random.default_rng(0)
+    orders = [np.arange(count)]
+    for _ in range(_TABLES):
+        projections = vectors @ rng.standard_normal((vectors.shape[1], 24), np.float32)
+        orders.append(np.argsort((projections > np.median(projections, axis=0)) @ (1 << np.arange(24))))
+    return [order[at : at + _WINDOW + 32] for order in orders for at in range(0, count, _WINDOW)]
+
+
+def _close_pairs(vectors: NDArray[np.float32], rows: Integers) -> Integers:
+    block = vectors[rows]
+    scores = block @ block.T
+    np.fill_diagonal(scores, 0)
+    active = np.flatnonzero(scores.max(axis=1, initial=0) >= NEAR)
+    if len(rows) <= _BLOCK and len(rows) == len(vectors) and np.count_nonzero(scores >= NEAR) < 100_000:
+        return np.argwhere(scores >= NEAR)
+    closest = np.argsort(-scores[active], axis=1)[:, :_NEIGHBOURS]
+    left = np.broadcast_to(active[:, None], closest.shape)
+    near = scores[left, closest] >= NEAR
+    return np.stack([rows[left[near]], rows[closest[near]]], axis=1)
