@@ -16,6 +16,7 @@ x-segserve: &segserve
   environment:
     SEGSERVE_HOME: /state
     SEGSERVE_DATA_ROOT: /data
+    SEGSERVE_URL: http://127.0.0.1:8000 # for the command line, inside the api container
     SEGSERVE_API_KEY: ${SEGSERVE_API_KEY:-}
     SEGSERVE_ALLOWED_HOSTS: api,${SEGSERVE_ALLOWED_HOSTS:-}
     SEGSERVE_CORS_ORIGINS: ${SEGSERVE_CORS_ORIGINS:-}

@@ -1,9 +1,8 @@
 import os
-from pathlib import Path
 
 import pytest
 
-pytest_plugins = ["tests.services"] if Path(__file__).with_name("services.py").exists() else []
+pytest_plugins = ["tests.services"]
 
 
 @pytest.fixture(scope="session")

@@ -6,21 +6,32 @@ import typer
 
 from segcore.errors import InputError
 
-from . import keys, service
+from . import datasets, jobs, keys, models, segment, service, train
 
 app = typer.Typer(
-    help="Train segmentation models from folders of labelled images, and serve them over HTTP.",
+    help="Train segmentation models from folders of labelled images, and serve them over HTTP.\n\n"
+    "Commands use the service at SEGSERVE_URL, or the one running on this machine. "
+    "With neither, they run one for as long as they need it.",
     no_args_is_help=True,
     add_completion=False,
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-app.add_typer(service.app)
+app.command()(datasets.inspect)
+app.command()(train.train)
+app.command()(segment.segment)
+app.command()(jobs.compare)
+app.command()(models.export)
+app.add_typer(jobs.app, name="jobs")
+app.add_typer(models.app, name="models")
 app.add_typer(keys.app, name="keys")
+app.add_typer(service.app)
 
 
 def main() -> None:
     try:
         app(prog_name="segserve")
     except (InputError, OSError) as error:
-        sys.exit(f"error: {error}")
+        from .output import printable
+
+        sys.exit(f"error: {printable(error)}")

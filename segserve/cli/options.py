@@ -1,9 +1,10 @@
 """Options that several commands share."""
 
+import json
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Option
+from typer import Argument, Option
 
 from segcore.errors import InputError
 
@@ -23,6 +24,35 @@ WeightsDir = Annotated[
 ]
 Host = Annotated[str, Option(help="Address to listen on.")]
 Port = Annotated[int, Option(min=0, max=65535, help="Port to listen on; 0 picks a free one.")]
+
+Url = Annotated[
+    str | None,
+    Option(envvar="SEGSERVE_URL", help="A service to use, with the key in SEGSERVE_API_KEY."),
+]
+AsJson = Annotated[bool, Option("--json", help="Print JSON, for scripts.")]
+Folder = Annotated[
+    str, Argument(metavar="FOLDER", help="A folder of labelled images, or a registered dataset's name.")
+]
+DatasetOptions = Annotated[
+    list[str] | None,
+    Option("--option", metavar="NAME=VALUE", help="Override what the scan detects, as in layout=coco."),
+]
+ModelRef = Annotated[str, Argument(metavar="MODEL", help="name, name:3 or name@alias.")]
+JobId = Annotated[str, Argument(metavar="JOB", help="A job's id, as `segserve jobs` lists it.")]
+
+
+def parse_assignments(assignments: list[str] | None) -> dict[str, Any]:
+    """NAME=VALUE pairs. A value is JSON if it can be read as that, and text if not."""
+    values = {}
+    for assignment in assignments or ():
+        name, equals, text = assignment.partition("=")
+        if not (name and equals):
+            raise InputError(f"{assignment!r} is not of the form NAME=VALUE")
+        try:
+            values[name] = json.loads(text, parse_constant=str)
+        except ValueError:
+            values[name] = text
+    return values
 
 
 def load_settings(**flags: Any) -> "Settings":

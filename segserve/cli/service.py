@@ -1,8 +1,12 @@
 """Commands that run the service or one of its parts."""
 
+import socket
+from pathlib import Path
 from typing import Annotated, Literal
 
 from typer import Option, Typer
+
+from segcore.errors import InputError
 
 from .options import BrokerUrl, DatabaseUrl, DataRoot, Device, Home, Host, Port, WeightsDir, load_settings
 
@@ -80,3 +84,28 @@ def migrate(home: Home = None, database_url: DatabaseUrl = None) -> None:
     from segserve import launcher
 
     launcher.migrate(load_settings(home=home, database_url=database_url))
+
+
+@app.command(hidden=True)
+def worker_alive() -> None:
+    """Succeed if a worker on this host has a recent heartbeat: a container's health check."""
+    from contextlib import closing
+
+    from segserve.backend import Backend
+    from segserve.store import workers
+
+    with closing(Backend(load_settings())) as backend, backend.read() as session:
+        if not any(worker.host == socket.gethostname() for worker in workers.live(session)):
+            raise InputError("no worker on this host has a recent heartbeat")
+
+
+@app.command()
+def demo(
+    output: Annotated[Path, Option(help="Where the generated images and the overlay go.")] = Path(
+        "segserve-demo"
+    ),
+) -> None:
+    """Train on generated shapes and segment a new image."""
+    from segserve.demo import run_demo
+
+    run_demo(output)

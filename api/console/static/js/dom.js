@@ -20,13 +20,18 @@ export const h = (tag, attributes = {}, ...children) => build(document.createEle
 export const svg = (tag, attributes = {}, ...children) =>
   build(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 
-/** A place in a page whose content changes. It redraws only on new data, so that focus and selection last. */
+/** A place in a page whose content changes. It redraws only on new data, and keeps the keyboard's place. */
 export function slot(draw) {
   const element = h("div", { class: "slot" });
+  const controls = () => [...element.querySelectorAll("a, button, input, select")];
   let drawn;
   element.show = (...data) => {
     const current = JSON.stringify(data);
-    if (current !== drawn) fill(element, draw(...data));
+    if (current !== drawn) {
+      const focused = controls().indexOf(document.activeElement);
+      fill(element, draw(...data));
+      controls()[focused]?.focus({ preventScroll: true });
+    }
     drawn = current;
     return element;
   };

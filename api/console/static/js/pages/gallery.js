@@ -1,0 +1,62 @@
+import { get, url } from "../api.js";
+import { fill, h } from "../dom.js";
+import { openDialog, select } from "../forms.js";
+import { viewer } from "../viewer.js";
+import { button, card, loading, notice, row, swatch } from "../widgets.js";
+
+const PAGE = 15;
+const THUMBNAIL = 448;
+const ENLARGED = 2048;
+
+/** `kind` is image, mask or overlay. */
+export const samplePicture = (dataset, sample, kind, size) =>
+  url`/v1/datasets/${dataset}/samples/${sample}/${kind}` + (size ? `?size=${size}` : "");
+
+export function gallery(dataset) {
+  const hasMasks = dataset.kind === "masks";
+  const choice = (label, choices) => select({ "aria-label": label, onchange: () => load() }, choices);
+  const split = choice("Split", [["", "All splits"], ...Object.keys(dataset.splits)]);
+  const present = choice("Class", [["", "All classes"], ...dataset.classes.map(({ id, name }) => [id, name])]);
+  const kind = choice("Show", hasMasks ? [["overlay", "With labels"], ["image", "Images only"]] : ["image"]);
+  const grid = h("div", { class: "gallery" });
+  const footer = row();
+  let latest = 0;
+
+  const tile = (sample) =>
+    h("button", { type: "button", title: sample.name, onclick: () => enlarge(dataset, sample) },
+      h("img", {
+        src: samplePicture(dataset.name, sample.name, kind.value, THUMBNAIL),
+        alt: "",
+        loading: "lazy",
+        style: { "aspect-ratio": Object.keys(dataset.image_sizes)[0].replace("x", "/") },
+      }),
+      h("small", {}, sample.name.split("/").at(-1)));
+
+  async function load(cursor = "") {
+    const turn = ++latest;
+    const filters = Object.entries({ limit: PAGE, cursor, split: split.value, class_id: present.value });
+    const query = new URLSearchParams(filters.filter(([, value]) => value !== ""));
+    if (!cursor) fill(grid, loading());
+    try {
+      const { items, next } = await get(url`/v1/datasets/${dataset.name}/samples?` + query);
+      if (turn !== latest) return;
+      if (!cursor) fill(grid, !items.length && h("p", { class: "muted" }, "No image matches."));
+      grid.append(...items.map(tile));
+      fill(footer, next && button("Show more", () => load(next)));
+    } catch (error) {
+      fill(footer, notice("error", error.message));
+    }
+  }
+
+  load();
+  return card({ title: "Images", actions: [Object.keys(dataset.splits).length > 1 && split, present, hasMasks && kind] }, grid, footer);
+}
+
+function enlarge(dataset, { name, size: [width, height], tags }) {
+  const picture = (kind) => samplePicture(dataset.name, name, kind, ENLARGED);
+  const labels = dataset.kind === "masks" ? h("img", { src: picture("mask"), alt: "", draggable: "false" }) : null;
+  const classes = dataset.classes.filter(({ id }) => tags.includes(id));
+  openDialog({ title: name, wide: true },
+    viewer({ src: picture("image"), alt: `${name} with its labels`, width, height }, labels),
+    h("div", { class: "row names" }, classes.map(({ name, color }) => row(swatch(color), name))));
+}
