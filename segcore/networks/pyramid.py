@@ -1,5 +1,6 @@
 """A light feature pyramid: the decoder of the automatic recipe."""
 
+from itertools import pairwise
 from typing import Any
 
 import torch.nn.functional as F
@@ -27,7 +28,7 @@ class PyramidNetwork(Network):
         self.mix = nn.ModuleList(conv_block(width, width) for width in widths)
         self.narrow = nn.ModuleList(
             nn.Conv2d(coarse, fine, 1, bias=False) if coarse != fine else nn.Identity()
-            for coarse, fine in zip(widths, widths[1:], strict=False)
+            for coarse, fine in pairwise(widths)
         )
         self.head = nn.Conv2d(widths[-1], outputs, 1)
 

@@ -1,4 +1,4 @@
-"""Decoded samples on disk, mapped into memory one at a time, so that memory does not grow with the dataset."""
+"""Decoded samples on disk, mapped one at a time, so that memory does not grow with the dataset."""
 
 import hashlib
 from collections.abc import Callable

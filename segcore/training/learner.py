@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from segcore.losses import Loss
 from segcore.networks.base import Network
 from segcore.networks.tokens import TokenNetwork
+from segcore.training.freezing import freeze_early_layers
 from segcore.training.hardware import Hardware
 from segcore.training.recipe import Recipe
 
@@ -33,12 +34,13 @@ class Learner:
     ) -> None:
         self._recipe, self._hardware = recipe, hardware
         self.network = network.to(hardware.device, memory_format=torch.channels_last).eval()  # type: ignore[call-overload]
-        self.trained: nn.Module = (network.decoder if isinstance(network, TokenNetwork) else network).train()
+        self.trained: nn.Module = network.decoder if isinstance(network, TokenNetwork) else network
         """The part that batches are fed to."""
-        self.averaged = copy.deepcopy(self.trained).eval() if recipe.average else self.trained
+        self._frozen = freeze_early_layers(network, recipe.frozen_stride) if recipe.frozen_stride else []
+        self.averaged = copy.deepcopy(self.trained) if recipe.average else self.trained
         self._loss = Loss(recipe.loss, class_weights, gamma=recipe.gamma, recall_weight=recipe.recall_weight)  # type: ignore[arg-type]
         self._loss.to(hardware.device)
-        self._parameters = list(self.trained.parameters())
+        self._parameters = [one for one in self.trained.parameters() if one.requires_grad]
         in_encoder = set(network.encoder.parameters())
         groups: dict[tuple[float, float], list[nn.Parameter]] = {}
         for parameter in self._parameters:
@@ -56,6 +58,10 @@ class Learner:
         """One update, at `progress` of the schedule and `advance` past the last one. Returns the loss."""
         for group in self._optimiser.param_groups:
             group["lr"] = group["peak"] * rate_factor(self._recipe, progress)
+        if not self.trained.training:
+            self.trained.train()
+            for layer in self._frozen:
+                layer.eval()
         self._optimiser.zero_grad()
         with self._hardware.autocast():
             logits = self.trained(inputs)

@@ -42,7 +42,7 @@ class Loop:
         self._recipe, self._budget = state.plan.recipe, state.plan.time_budget_s
         self._best = saved.get("best", {})
         self._saved_at = state.seconds
-        self._loss = torch.tensor(state.epoch_loss, device=parts.hardware.device)
+        self._loss = torch.tensor(float(state.epoch_loss), device=parts.hardware.device)
         if saved:
             parts.learner.restore(saved)
 

@@ -55,7 +55,7 @@ class _Facts:
 
     @property
     def token_pixels(self) -> int:
-        """The largest area at which all images, and their mirror images, pass the transformer in half the time."""
+        """The largest area at which all images, mirrored too, pass the transformer in half the time."""
         tokens = 0.5 * self.seconds * self.hardware.gflops / (2 * self.images * _GFLOP_A_TOKEN)
         return int(min(tokens, 1024)) * _TOKEN_SIDE**2
 
@@ -151,6 +151,11 @@ def _network(facts: _Facts, stated: dict[str, Any]) -> Iterator[Choice]:
             {"encoder": _LIGHT_ENCODER, "decoder": "pyramid"},
             "On a CPU, a light network learns most in the time.",
         )
+    if stated.get("pretrained", True) and not facts.hardware.on_gpu and not facts.has_tiny_objects:
+        yield (
+            {"frozen_stride": 8},
+            "Pretrained early layers serve as they are, and freezing them doubles the steps.",
+        )
     if stated.get("encoder", _LIGHT_ENCODER if not facts.hardware.on_gpu else "") == _LIGHT_ENCODER:
         yield (
             {"learning_rate": 6e-3, "encoder_rate": 0.25},
@@ -166,7 +171,7 @@ def _scenes(facts: _Facts) -> Iterator[Choice]:
     )
     yield (
         {"pixels": pixels, "loss_stride": 2},
-        f"A whole view gives context, and the smallest objects stay {facts.object_side_at(pixels):.0f} px wide.",
+        f"A whole view gives context; the smallest objects stay {facts.object_side_at(pixels):.0f} px wide.",
     )
     patch = 384 if facts.hardware.on_gpu else 160
     yield _crops(facts, patch, 8), "Many small crops teach more in the time than a few whole images."

@@ -1,4 +1,4 @@
-"""Named recipes. Fields that a preset omits keep the defaults of `Recipe`; `auto` leaves them to the planner."""
+"""Named recipes. What a preset omits keeps the default of `Recipe`; `auto` leaves it to the planner."""
 
 from typing import Any, Literal
 

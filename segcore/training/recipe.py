@@ -93,6 +93,8 @@ class Recipe(BaseModel):
     learning_rate: float = Field(default=5e-4, gt=0, le=1)
     encoder_rate: Share = 1
     """The encoder's learning rate as a share of `learning_rate`."""
+    frozen_stride: Literal[0, 2, 4, 8, 16, 32] = 0
+    """Freeze the encoder's layers down to this stride."""
     weight_decay: float = Field(default=0.01, ge=0, le=10)
     schedule: Literal["cosine", "linear", "constant"] = "cosine"
     warmup: Share = 0

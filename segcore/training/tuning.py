@@ -1,4 +1,4 @@
-"""Choosing and pruning trials with Optuna. The caller keeps the trials, so any worker can run the next one."""
+"""Choosing and pruning trials with Optuna. The caller keeps the trials, so any worker can run one."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated, Any, Self

@@ -49,11 +49,8 @@ def quick_prediction(parts: RunParts, sample: Sample) -> tuple[float, Case]:
     """The loss on one image, and what was predicted."""
     learner, targets = parts.learner, parts.targets
     pixels, inputs, target = _example(parts, sample)
-    network = learner.averaged
-    was_training = network.training
     with parts.hardware.autocast():
-        logits = network.eval()(inputs)
-    network.train(was_training)
+        logits = learner.averaged.eval()(inputs)
     logits = F.interpolate(logits.float(), target.shape[-2:], mode="bilinear")
     loss = learner.loss(
         logits[..., ::2, ::2], torch.from_numpy(target[None, ..., ::2, ::2]).to(logits.device)

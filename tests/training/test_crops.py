@@ -1,0 +1,51 @@
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+
+from segcore.data import scan_dataset
+from segcore.training.hardware import Hardware
+from segcore.training.planner import plan_run
+from segcore.training.setup import build_parts
+
+
+@pytest.fixture(scope="module")
+def blocks(tmp_path_factory):
+    """Masks of 0 and 2, whose images are white exactly where the mask is 2."""
+    folder = tmp_path_factory.mktemp("blocks")
+    random = np.random.default_rng(0)
+    for name in ("images", "masks"):
+        (folder / name).mkdir()
+    for number in range(6):
+        mask = np.kron(random.random((8, 12)) < 0.07, np.ones((16, 16), np.uint8))
+        Image.fromarray(np.dstack([255 * mask] * 3)).save(folder / "images" / f"{number}.png")
+        Image.fromarray(2 * mask).save(folder / "masks" / f"{number}.png")
+    return scan_dataset(folder)
+
+
+def batch_of(task, count=64):
+    hardware = Hardware("cpu", 1)
+    batches = build_parts(task, plan_run(task, hardware).recipe, hardware, None).batches
+    images, targets = batches.finish(*map(torch.from_numpy, batches.cut(np.random.default_rng(0), count)))
+    return images.mean(1).numpy(), targets.numpy()
+
+
+def test_augmentation_invents_no_label_and_moves_labels_with_the_image(make_task, blocks):
+    options = {"zoom": (0.3, 3), "flips": "all", "rotation": 180, "paste": 0.7, "mosaic": True}
+    brightness, targets = batch_of(make_task(blocks, **options))
+    # The ids 0 and 2 are outputs 0 and 1. A blended id of 1 would come out as 255.
+    assert np.unique(targets).tolist() == [0, 1]
+    assert ((brightness > 127) != targets).mean() < 0.003
+
+
+def test_crops_are_placed_on_rare_classes(make_task, blocks):
+    def share_with_foreground(foreground):
+        _, targets = batch_of(make_task(blocks, scale=4, foreground=foreground), 128)
+        return targets.any(axis=(1, 2)).mean()
+
+    assert share_with_foreground(1) > share_with_foreground(0) + 0.2
+
+
+def test_a_class_of_weight_zero_is_ignored(make_task, blocks):
+    _, targets = batch_of(make_task(blocks, class_weights={blocks.classes[1].name: 0}))
+    assert np.unique(targets).tolist() == [0, 255]
