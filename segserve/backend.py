@@ -42,4 +42,4 @@ class Backend:
             self.queue.publish(announcements)
 
     def close(self) -> None:
-        self.database.engine.dispose()
+        self.database.close()

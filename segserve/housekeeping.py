@@ -50,8 +50,8 @@ def remove_path(path: Path) -> None:
 
 
 def _unreferenced(home: Home, session: Session) -> Iterator[Path]:
-    scans = dict(session.execute(select(Dataset.id, Dataset.scan_file)).tuples().all())
-    job_states = dict(session.execute(select(Job.id, Job.status)).tuples().all())
+    scans = dict(session.execute(select(Dataset.id, Dataset.scan_file)).all())
+    job_states = dict(session.execute(select(Job.id, Job.status)).all())
     bundles = {home.bundle_file(version_id) for version_id in session.scalars(select(ModelVersion.id))}
     yield from home.scratch.iterdir()
     # A database with no rows at all is more likely the wrong one than a reason to empty the home.

@@ -23,7 +23,8 @@ def celery_app(settings: Settings) -> Celery:
     app = Celery("segserve", set_as_current=False, fixups=[])
     in_memory = settings.broker_url == MEMORY_BROKER
     app.conf.update(
-        broker_url=settings.broker_url,
+        # kombu warns of a URL without a host.
+        broker_url=f"{MEMORY_BROKER}localhost" if in_memory else settings.broker_url,
         broker_transport_options=(
             {"polling_interval": 0.003}
             if in_memory
@@ -59,6 +60,3 @@ class Broker:
                 return int(connection.default_channel.queue_declare(queue).message_count)
         except _BROKER_ERRORS as error:
             raise Unavailable("the broker is unreachable; check Redis and SEGSERVE_BROKER_URL") from error
-
-    def close(self) -> None:
-        self.app.close()

@@ -211,7 +211,7 @@ class Service:
         assert reply.is_success, f"{reply.status_code} {reply.text}\n{self.logs()}"
         return reply.json() if reply.content else None
 
-    def get(self, path, **params):
+    def get(self, path, /, **params):
         return self.call("GET", path, params=params or None)
 
     def wait_until(self, path, condition):

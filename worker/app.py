@@ -6,10 +6,12 @@ import signal
 import socket
 import threading
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from typing import Any, NamedTuple
 
+from celery.concurrency.thread import TaskPool
 from celery.worker import state
 from sqlalchemy.exc import DBAPIError
 
@@ -29,6 +31,14 @@ logger = logging.getLogger(__name__)
 _DATA_SLOTS = 2
 _EMBEDDED_NICENESS = 19
 _START_TIMEOUT_S = 30
+
+
+class _Pool(TaskPool):  # type: ignore[misc]
+    """Celery's threads pool looks tasks up in the thread's current app, and each worker has its own app."""
+
+    def __init__(self, *args: Any, **options: Any) -> None:
+        super().__init__(*args, **options)
+        self.executor = ThreadPoolExecutor(self.limit, initializer=self.app.set_current)
 
 
 class _Worker(NamedTuple):
@@ -88,7 +98,11 @@ def _worker(backend: Backend, queue: str, *, is_embedded: bool) -> Iterator[_Wor
             else:
                 slots, supervisor, device = _DATA_SLOTS, Supervisor(backend, ThreadRunner), "cpu"
             shutting_down = supervisor.shutting_down
-            app.task(lambda step_id: supervisor.handle(step_id), name=STEP_TASK, shared=False)
+
+            def step(step_id: str) -> None:
+                supervisor.handle(step_id)
+
+            app.task(step, name=STEP_TASK, shared=False)
             # Otherwise a busy worker would hold back a step that an idle one could start.
             app.conf.worker_disable_prefetch = not is_embedded
         row = tables.Worker(
@@ -103,7 +117,7 @@ def _worker(backend: Backend, queue: str, *, is_embedded: bool) -> Iterator[_Wor
         controller = app.WorkController(
             hostname=f"{queue}@{row.id}",
             queues=[queue],
-            pool="threads",
+            pool_cls=_Pool,
             concurrency=slots,
             ready_callback=on_ready,
             without_heartbeat=True,

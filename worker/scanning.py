@@ -16,14 +16,16 @@ Progress = Callable[[float], None]
 
 
 def scan(backend: Backend, row: tables.Dataset, progress: Progress) -> Dataset:
+    previous = read_scan(backend.home.root / row.scan_file).classes if row.scan_file else None
     if row.origin == "merged":
         with backend.read() as session:
             sources = [datasets.get_usable(session, name) for name in row.sources]
         return merge_datasets(
-            {one.name: current_scan(backend, one, progress) for one in sources}, row.class_map
+            {one.name: current_scan(backend, one, progress) for one in sources},
+            row.class_map,
+            previous_classes=previous,
         )
     folder, boundary = _locate(backend, row)
-    previous = read_scan(backend.home.root / row.scan_file).classes if row.scan_file else None
     options = DatasetOptions.model_validate(row.options)
     return scan_dataset(folder, options, previous_classes=previous, progress=progress, boundary=boundary)
 

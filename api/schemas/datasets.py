@@ -5,6 +5,7 @@ from typing import Any, Literal, Self
 
 from pydantic import ConfigDict, Field, model_validator
 
+from segcore.data.options import ClassName
 from segcore.data.schema import DatasetClass, DatasetOptions, Finding
 from segserve.names import Name, Text
 from segserve.store.base import Json
@@ -18,8 +19,8 @@ class DatasetChanges(DatasetOptions):
 
     model_config = ConfigDict(json_schema_extra={"examples": [{}, {"rename": {"class_1": "lesion"}}]})
 
-    class_map: dict[str, str | None] = {}
-    """For a merged dataset: new class names by `name` or `source/name`. Null ignores the class."""
+    class_map: dict[Name, dict[str, ClassName | None]] = {}
+    """For a merged dataset: by source, new class names by old. Null ignores the class."""
 
     def options(self) -> Json:
         return self.model_dump(mode="json", include=set(DatasetOptions.model_fields), exclude_unset=True)
@@ -30,7 +31,11 @@ class NewDataset(DatasetChanges):
         json_schema_extra={
             "examples": [
                 {"name": "football", "path": "football"},
-                {"name": "fundus", "merge": ["idrid", "diaretdb1"], "class_map": {"redsmalldots": "MA"}},
+                {
+                    "name": "fundus",
+                    "merge": ["idrid", "diaretdb1"],
+                    "class_map": {"diaretdb1": {"redsmalldots": "MA"}},
+                },
             ]
         }
     )

@@ -30,6 +30,19 @@ class Database:
             lock_for_writing(session.connection())
             yield session
 
+    @contextmanager
+    def snapshot(self) -> Iterator[Connection]:
+        """Reads that all see the same moment, while writers go on."""
+        is_sqlite = self.engine.dialect.name == "sqlite"
+        with self.engine.connect() as connection:
+            connection.exec_driver_sql(
+                "BEGIN" if is_sqlite else "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ"
+            )
+            yield connection
+
+    def close(self) -> None:
+        self.engine.dispose()
+
 
 def lock_for_writing(connection: Connection) -> None:
     """Make writers take turns. Writes are few and short, and none then needs a lock order or a retry."""

@@ -26,6 +26,8 @@ def execute(attempt: Attempt) -> None:
     log_ids.set({"job_id": claim.job_id or "none", claim.kind: claim.step_id})
     with suppress(LeaseLost):
         try:
+            if attempt.stop.is_set():
+                raise Interrupted
             import_module(f".{claim.kind}", __name__).perform(attempt)
         except Interrupted:
             logger.info("Stopped on request")
