@@ -83,3 +83,10 @@ def scene(size=(96, 96), seed=0):
     """An image, and its true mask in the ids of CLASSES."""
     pixels, mask = draw_shapes(size, seed)
     return pixels, IDS[mask]
+
+
+IMAGE = as_file(scene((120, 80))[0])
+
+
+def segment(service, ref, image=IMAGE, **query):
+    return service.http.post(f"/v1/models/{ref}/segment", content=image, params=query)

@@ -1,48 +1,18 @@
 import io
 import json
-import shutil
-import signal
-import socket
 import threading
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 
 import numpy as np
 import onnx
 import pytest
-import redis
 
 from segcore.inference.formats import FORMATS
 from segcore.inference.options import PredictOptions
 from segcore.inference.rendering import render
-from segserve.artifacts import keep_bundle
-from segserve.backend import Backend
-from segserve.settings import Settings
-from segserve.store import models
-from tests.services import Redis, distributed_service, unique, wait_for
-from tests.serving.models import CLASSES, as_array, as_file, scene, write_model
-
-IMAGE = as_file(scene((120, 80))[0])
-
-
-@pytest.fixture
-def install(predictor, engine_dir, tmp_path):
-    """Adds a version as a job would, which is seconds quicker than an upload's checks."""
-
-    def install(service, bundle=None, name=None, **fields):
-        name, copy = name or unique("model"), service.home / "scratch" / unique("bundle")
-        shutil.copy(bundle or write_model(tmp_path / "bundle", **fields), copy)
-        shutil.copytree(engine_dir, service.home / "engines", dirs_exist_ok=True)
-        with closing(Backend(Settings(**service.settings))) as backend, backend.write() as session:
-            models.add_version(session, name, keep_bundle(backend.home, copy))
-        return name
-
-    return install
-
-
-def segment(service, ref, image=IMAGE, **query):
-    return service.http.post(f"/v1/models/{ref}/segment", content=image, params=query)
+from tests.services import unique
+from tests.serving.models import CLASSES, IMAGE, as_array, as_file, scene, segment, write_model
 
 
 def test_every_format_is_what_the_library_gives(service, install, bundle, predictor):
@@ -178,89 +148,3 @@ def test_a_folder_is_segmented_as_a_job(embedded, install):
     archive = zipfile.ZipFile(io.BytesIO(embedded.http.get(artifact["url"]).content))
     assert json.loads(archive.read("good.json")) == segment(embedded, name, format="json").json()
     assert "bad.png" in archive.read("report.csv").decode()
-
-
-class TestUnderStrain:
-    """A small service of its own, whose worker and broker the tests may stop."""
-
-    @pytest.fixture(scope="class")
-    def broker(self):
-        with Redis() as server:
-            yield server
-
-    @pytest.fixture(scope="class")
-    def strained(self, tmp_path_factory, postgres, broker):
-        limits = {"max_queued_requests": 2, "max_queued_bytes": 100_000, "segment_timeout_s": 6}
-        folder, database = tmp_path_factory.mktemp("strained"), postgres.new_database()
-        with distributed_service(folder, database, broker.url, ("api", "infer"), **limits) as service:
-            yield service
-
-    @pytest.fixture
-    def keys(self, broker):
-        with redis.Redis.from_url(broker.url) as client:
-            yield lambda: client.keys("segserve:*")
-
-    @pytest.fixture
-    def frozen(self, strained):
-        """Holds the worker still, so that requests pile up. Calling it lets the worker go on."""
-        worker = strained.processes["infer"]
-        worker.send_signal(signal.SIGSTOP)
-        yield lambda: worker.send_signal(signal.SIGCONT)
-        worker.send_signal(signal.SIGCONT)
-
-    @pytest.mark.parametrize(
-        ("waiting", "image"), [(2, IMAGE), (1, IMAGE + bytes(90_000))], ids=["count", "bytes"]
-    )
-    def test_a_full_queue_answers_429(self, strained, install, keys, frozen, waiting, image):
-        name = install(strained)
-        with ThreadPoolExecutor(2) as pool:
-            queued = [pool.submit(segment, strained, name) for _ in range(waiting)]
-            wait_for(lambda: len(keys()) == waiting)
-            refused = segment(strained, name, image)
-            frozen()
-        assert (refused.status_code, refused.headers["retry-after"]) == (429, "1")
-        assert [reply.result().status_code for reply in queued] == [200] * waiting
-        assert segment(strained, name, image).status_code == 200
-        assert keys() == []
-
-    def test_an_abandoned_request_is_not_computed(self, strained, install, keys, frozen):
-        head = (
-            f"POST /v1/models/{install(strained)}/segment HTTP/1.1\r\nHost: localhost\r\n"
-            f"Authorization: Bearer {strained.key}\r\nContent-Length: {len(IMAGE)}\r\n\r\n"
-        )
-        with socket.create_connection(("127.0.0.1", strained.port)) as client:
-            client.sendall(head.encode() + IMAGE)
-            request_id = wait_for(keys)[0].decode().rpartition(":")[2]
-        wait_for(lambda: not keys(), timeout=4)
-        frozen()
-        wait_for(lambda: f"{request_id} was abandoned" in strained.logs(), 20, strained.logs)
-        assert keys() == []
-
-    def test_an_image_that_would_time_out_is_pointed_to_a_job(self, strained, install):
-        name = install(strained, preprocessing={"scale": 1, "window": 32})
-        assert segment(strained, name).status_code == 200
-        reply = segment(strained, name, as_file(np.zeros((7000, 7000), np.uint8)), flip=True)
-        assert (reply.status_code, "kind 'predict'" in reply.json()["detail"]) == (413, True)
-
-    def test_a_full_broker_answers_429(self, strained, install, broker):
-        name = install(strained)
-        with redis.Redis.from_url(broker.url) as client:
-            client.config_set("maxmemory", 1)
-            refused = segment(strained, name)
-            client.config_set("maxmemory", 0)
-        assert refused.status_code == 429
-        assert segment(strained, name).status_code == 200
-
-    def test_serving_resumes_after_the_broker_restarts(self, strained, install, broker):
-        name = install(strained)
-        broker.stop()
-        refused = segment(strained, name)
-        broker.start()
-        assert (refused.status_code, "unreachable" in refused.json()["detail"]) == (503, True)
-        wait_for(lambda: segment(strained, name).status_code == 200, 40, strained.logs)
-
-    def test_with_no_worker_the_answer_is_503(self, strained, install):
-        name = install(strained)
-        strained.stop("infer")
-        reply = segment(strained, name)
-        assert (reply.status_code, "no infer worker" in reply.json()["detail"]) == (503, True)
