@@ -19,8 +19,8 @@ def events_of(service, job_id, **headers):
 
 
 def trainers(service):
-    children = (child for one in service.processes.values() for child in psutil.Process(one.pid).children())
-    return [child for child in children if "segserve.worker.child" in child.cmdline()]
+    worker = service.processes.get("train") or service.processes["serve"]
+    return psutil.Process(worker.pid).children()
 
 
 def test_a_finished_job_reports_its_scores_and_its_model(service, trained_job):
