@@ -18,10 +18,25 @@ from .access import Access, required_scope
 from .gate import Gate
 from .monitoring import Monitor
 from .problems import MEDIA_TYPE, Problem, install_problem_handlers
-from .routes import access, bundles, comparison, datasets, events, jobs, models, runs, segment, system
+from .routes import (
+    access,
+    bundles,
+    comparison,
+    datasets,
+    events,
+    jobs,
+    models,
+    runs,
+    samples,
+    segment,
+    system,
+    uploads,
+)
 
 ROUTERS = [
     datasets.router,
+    samples.router,
+    uploads.router,
     comparison.router,
     jobs.router,
     events.router,

@@ -11,11 +11,11 @@ from ..images import Pixels, resize_image
 from .runs import Integers
 from .schema import Sample
 
-SIDE = 24
-NEAR = 0.85
+SIDE = 32
+NEAR = 0.65
 """Images whose detail correlates at least this well are near duplicates."""
-COPY = 0.99
-"""And at least this well, the same picture saved again."""
+_COPY = 0.97
+_DARK = 0.08
 _BLOCK = 2048
 _TABLES = 24
 _WINDOW = 256
@@ -45,17 +45,42 @@ def similar_pairs(samples: Sequence[Sample]) -> tuple[Integers, Integers, NDArra
     return left, right, scores
 
 
+def are_copies(
+    samples: Sequence[Sample], left: Integers, right: Integers, scores: NDArray[np.float32]
+) -> NDArray[np.bool_]:
+    """Which pairs are one picture, perhaps resized or saved again.
+
+    A fixed camera's pictures can differ by one small object, so the labels must agree too.
+    """
+    copies: NDArray[np.bool_] = scores == 1
+    for at in np.flatnonzero(~copies & (scores >= _COPY)):
+        one, other = (
+            np.sort(list(sample.class_pixels.values())) / (sample.size[0] * sample.size[1])
+            for sample in (samples[left[at]], samples[right[at]])
+        )
+        copies[at] = (
+            not len(one) or not len(other) or (len(one) == len(other) and np.allclose(one, other, rtol=0.05))
+        )
+    return copies
+
+
 def _vectors(samples: Sequence[Sample]) -> NDArray[np.float32]:
-    """Unit vectors of each picture's detail. Broad shading is left out: every eye or chest shares it."""
+    """Unit vectors of each picture's detail, without the shading and black surround that all eyes share."""
     vectors = np.zeros((len(samples), SIDE * SIDE), np.float32)
     for vector, sample in zip(vectors, samples, strict=True):
         if sample.signature:
-            grey = np.frombuffer(base64.b64decode(sample.signature), np.uint8).reshape(SIDE, SIDE)
-            picture = grey.astype(np.float32)
-            detail = (picture - cv2.GaussianBlur(picture, (0, 0), 1.5)).reshape(-1)
-            # The root keeps a few strong edges, such as a lens's rim, from outweighing all the rest.
+            grey = (
+                np.frombuffer(base64.b64decode(sample.signature), np.uint8)
+                .reshape(SIDE, SIDE)
+                .astype(np.float32)
+            )
+            lit = cv2.erode((grey > _DARK * grey.max()).astype(np.float32), np.ones((3, 3), np.uint8))
+            shading = cv2.GaussianBlur(grey * lit, (0, 0), 1) / (cv2.GaussianBlur(lit, (0, 0), 1) + 1e-6)
+            detail = ((grey - shading) * lit).reshape(-1)
+            # The root keeps a few strong edges from outweighing all the rest.
             detail = np.sign(detail) * np.sqrt(np.maximum(np.abs(detail) - 0.5, 0))
-            vector[:] = detail / max(float(np.linalg.norm(detail)), 1e-6)
+            if np.count_nonzero(detail) >= SIDE:
+                vector[:] = detail / np.linalg.norm(detail)
     return vectors
 
 
@@ -77,7 +102,7 @@ def _close_pairs(vectors: NDArray[np.float32], rows: Integers) -> Integers:
     scores = block @ block.T
     np.fill_diagonal(scores, 0)
     active = np.flatnonzero(scores.max(axis=1, initial=0) >= NEAR)
-    if len(rows) <= _BLOCK and len(rows) == len(vectors) and np.count_nonzero(scores >= NEAR) < 100_000:
+    if len(rows) == len(vectors) and np.count_nonzero(scores >= NEAR) < 100_000:
         return np.argwhere(scores >= NEAR)
     closest = np.argsort(-scores[active], axis=1)[:, :_NEIGHBOURS]
     left = np.broadcast_to(active[:, None], closest.shape)

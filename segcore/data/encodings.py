@@ -39,8 +39,8 @@ def decide_encoding(tree: Tree, survey: Survey, declared: list[DeclaredClass]) -
         reason = "The masks share one palette, so they are read as indices."
         return _numbers(tree, survey, declared, Encoding(kind="palette", reason=reason))
     if (
-        survey.lossy
-        and not is_grey
+        (survey.lossy
+        and not is_grey)
         or not is_grey
         or (_is_noisy(survey) and max(survey.levels.pixels) <= 255)
     ):
@@ -131,8 +131,8 @@ def _numbers(tree: Tree, survey: Survey, declared: list[DeclaredClass], encoding
         ids_are_small = bool(marks) and (
             marks[-1] < _SMALL_ID or marks[-1] < 3 * len(marks) or bool(named - {0})
         )
-        if ids_are_small and marks[-1] < IGNORE or (palette and marks):
-            found[IGNORE].ignored = True
+        if (ids_are_small and marks[-1] < IGNORE) or (palette and marks):
+            found[IGNORE].ignored, found[IGNORE].name = True, "value_255"
             encoding.reason += " 255 is ignored."
     if len(marks) + (IGNORE in values and not found[IGNORE].ignored) == 1 and 0 in found and not named - {0}:
         found[max(marks, default=IGNORE)].name = "foreground"
@@ -166,7 +166,7 @@ def _name_numbers(
         spare = (value for value in range(2 * IGNORE) if value not in found and value >= len(declared))
         values = [matched.get(at, next(spare) if at in found else at) for at in range(len(declared))]
     elif declared[0].color and (
-        palette or max(found) >= _SMALL_ID and max(marks, default=0) not in range(1, _SMALL_ID)
+        palette or (max(found) >= _SMALL_ID and max(marks, default=0) not in range(1, _SMALL_ID))
     ):
         _report_no_match(tree)
         return set()
@@ -228,7 +228,7 @@ def _colors(tree: Tree, survey: Survey, declared: list[DeclaredClass], reason: s
         for color, (at, entry) in listed.items()
     ]
     for color in sorted(extra):
-        name = "background" if color == 0 or is_pair and color == min(extra) else to_hex(color)
+        name = "background" if color == 0 or (is_pair and color == min(extra)) else to_hex(color)
         sources.append(
             SourceClass(color, name, indices.get(color), color, ignored=indices.get(color) == IGNORE)
         )

@@ -4,9 +4,10 @@ import re
 from collections import defaultdict
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ..errors import InputError
-from .duplicates import COPY, similar_pairs
+from .duplicates import are_copies, similar_pairs
 from .listing import ImageIndex
 from .runs import Integers, connect
 from .schema import Finding, Sample
@@ -73,7 +74,7 @@ def assign_groups(samples: list[Sample], rules: list[list[str | None]], duplicat
     near = _report(samples, left, right, "near_duplicates", "near duplicates")
     exact_sets = [item.files for item in findings]
     findings += [item for item in near if item.files not in exact_sets]
-    findings += _report_straddling(samples, left, right, scores >= COPY)
+    findings += _report_straddling(samples, left, right, are_copies(samples, left, right, scores))
     joins = scores == 1
     if duplicates:
         blocks = _blocks(connect(len(samples), left, right))
@@ -121,7 +122,7 @@ def _report(samples: list[Sample], left: Integers, right: Integers, code: str, w
 
 
 def _report_straddling(
-    samples: list[Sample], left: Integers, right: Integers, copies: Integers
+    samples: list[Sample], left: Integers, right: Integers, copies: NDArray[np.bool_]
 ) -> list[Finding]:
     splits = np.array([sample.split or "train" for sample in samples])
     across = splits[left] != splits[right]

@@ -1,14 +1,21 @@
 """What a layout finds in a tree, before any pixel is read."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal, TypeVar
 
+from pydantic import BaseModel, ValidationError
+
+from ..errors import InputError
 from ..images import Size
-from .catalog import SourceClass
+from .catalog import SourceClass, is_background, is_void
+from .class_files import declared_classes
+from .colors import from_hex
 from .options import DeclaredClass, Split
 from .schema import MaskFile, Shape
 from .tree import Tree, fold, name_of, stem_of
+
+Model = TypeVar("Model", bound=BaseModel)
 
 
 @dataclass(slots=True)
@@ -48,6 +55,59 @@ def add_unlabelled(tree: Tree, listing: Listing, images: list[str], *, backgroun
     else:
         message = f'Images with no {what} are left out; {{"missing_masks": "background"}} keeps them as empty'
         tree.report_files("warning", "no_labels", message, missing)
+
+
+def parse(model: type[Model], document: Any, path: str) -> Model:
+    try:
+        return model.model_validate(document)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        where = ".".join(map(str, fault["loc"][:3]))
+        raise InputError(f"{path} is malformed at {where} ({fault['msg']}): export it again") from error
+
+
+class Vocabulary:
+    """Classes that labels call by name: those of the class list in its order, then the others sorted."""
+
+    def __init__(self, tree: Tree) -> None:
+        self._tree = tree
+        self._classes: dict[str, SourceClass] = {}
+        self._spellings: dict[str, Counter[str]] = defaultdict(Counter)
+        self._numbered: dict[str, SourceClass] = {}
+        declared = [entry for entry in declared_classes(tree) if entry.name != "__ignore__"]
+        for at, entry in enumerate(declared):
+            number = at if entry.value is None else entry.value
+            color = from_hex(entry.color) if entry.color else None
+            source = SourceClass(len(self._classes), entry.name, number, color, occurs=False)
+            self._numbered[str(number)] = self._classes.setdefault(fold(entry.name), source)
+        self._declared = set(self._classes)
+
+    def is_declared(self, name: str) -> bool:
+        return fold(name) in self._declared
+
+    def value(self, name: str, *, occurs: bool = True) -> int:
+        name = " ".join(name.split()) or "unnamed"
+        source = self._classes.get(fold(name)) or self._numbered.get(name)
+        if source is None:
+            source = self._classes[fold(name)] = SourceClass(len(self._classes), name, occurs=False)
+        source.occurs |= occurs
+        self._spellings[fold(name)][name] += 1
+        return source.value
+
+    def classes(self) -> list[SourceClass]:
+        listed = [source for key, source in self._classes.items() if key in self._declared]
+        others = [self._classes[key] for key in sorted(self._classes.keys() - self._declared)]
+        for source in others:
+            source.name = self._spellings[fold(source.name)].most_common(1)[0][0]
+        unexpected = [
+            source for source in others if not is_void(source.name) and not is_background(source.name)
+        ]
+        if listed and unexpected:
+            names = ", ".join(source.name for source in unexpected[:40])
+            self._tree.report(
+                "warning", "undeclared", f"The class list lacks these, so they are added: {names}."
+            )
+        return listed + others
 
 
 class ImageIndex:

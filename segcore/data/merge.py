@@ -13,8 +13,8 @@ from .scan import fingerprint
 from .schema import Dataset, DatasetClass, DatasetOptions, Encoding, MergedSource, ObjectSizes, Sample
 from .tree import finding, fold
 
-ClassMap = Mapping[str, Mapping[str, str | None]]
-"""For each source, new names by old. None ignores a class; unmentioned classes keep their names."""
+ClassMap = Mapping[str, str | None]
+"""New names by `name` or `source/name`. None ignores a class; unmentioned classes keep their names."""
 
 
 def merge_datasets(
@@ -66,13 +66,11 @@ def _check(sources: Mapping[str, Dataset], class_map: ClassMap) -> None:
             raise InputError(
                 f"{name} is itself merged: list its sources instead ({', '.join(source.sources)})"
             )
-    for name, mapping in class_map.items():
-        if name not in sources:
-            raise InputError(f'"class_map" names {name}, which is not among {", ".join(sources)}')
-        known = [info.name for info in sources[name].classes]
-        for old in mapping:
-            if fold(old) not in map(fold, known):
-                raise InputError(f'"class_map": {name} has no class {old!r}: it has {", ".join(known)}')
+    known = [(name, info.name) for name, source in sources.items() for info in source.classes]
+    terms = {fold(term) for name, old in known for term in (old, f"{name}/{old}")}
+    if unknown := [old for old in class_map if fold(old) not in terms]:
+        listed = ", ".join(f"{name}/{old}" for name, old in known[:80])
+        raise InputError(f'"class_map": there is no class {unknown[0]!r}: the classes are {listed}')
 
 
 def _source_classes(
@@ -81,14 +79,14 @@ def _source_classes(
     needs_background = overlapping or any(is_background(s.classes[0].name) for s in sources.values())
     entries = [SourceClass(BACKGROUND, "background")] if needs_background else []
     origins: dict[int, tuple[str, int]] = {}
+    mapping = {fold(old): new for old, new in class_map.items()}
     for name, source in sources.items():
-        mapping = {fold(old): new for old, new in class_map.get(name, {}).items()}
         for info in source.classes:
-            new = mapping.get(fold(info.name), info.name)
+            new = mapping.get(fold(f"{name}/{info.name}"), mapping.get(fold(info.name), info.name))
             is_ground = (source.overlapping or source.kind == "tags") and info.id == 0
             new = "background" if is_ground or (new and is_background(new)) else new
             # A class that its source kept on purpose stays, whatever its name.
-            label = f"{new} ({name})" if new and is_void(new) and fold(info.name) not in mapping else new
+            label = f"{new} ({name})" if new and is_void(new) and new == info.name else new
             taken = {entry.color for entry in entries}
             color = None if from_hex(info.color) in taken else from_hex(info.color)
             value = -2 - len(origins)

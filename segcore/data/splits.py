@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..errors import InputError
-from .duplicates import COPY, similar_pairs
+from .duplicates import are_copies, similar_pairs
 from .runs import Integers, connect
 from .schema import Dataset, Fold, Sample, SplitPlan
 
@@ -71,7 +71,7 @@ def _without_copies(pool: list[Sample], held: list[Sample], side: str, plan: Spl
     both = pool + held
     left, right, scores = similar_pairs(both)
     roots = connect(len(both), left[scores == 1], right[scores == 1])
-    resaved = left[(scores >= COPY) & (left < len(pool)) & (right >= len(pool))]
+    resaved = left[are_copies(both, left, right, scores) & (left < len(pool)) & (right >= len(pool))]
     is_copy = np.isin(roots[: len(pool)], np.r_[roots[len(pool) :], roots[resaved]])
     if is_copy.any():
         plan.left_out += [sample.name for sample, copy in zip(pool, is_copy, strict=True) if copy]

@@ -155,11 +155,14 @@ class Tree:
         except OSError:
             return b""
 
-    def text(self, path: str) -> str:
+    def annotation_bytes(self, path: str) -> bytes:
         if self.stamps[path][0] > MAX_ANNOTATION_BYTES:
             raise InputError(f"{path} is larger than {MAX_ANNOTATION_BYTES >> 20} MB: split it into parts")
+        return self.read(path)
+
+    def text(self, path: str) -> str:
         try:
-            return self.read(path).decode("utf-8-sig")
+            return self.annotation_bytes(path).decode("utf-8-sig")
         except UnicodeDecodeError as error:
             raise InputError(f"{path} is not UTF-8 text: save it as UTF-8") from error
 

@@ -15,9 +15,12 @@ from ..tree import Tree, fold, folder_of, stem_of
 def read_pairs(tree: Tree) -> Listing | None:
     images, masks = split_roles(tree)
     listing = pair_files(tree, images, masks)
-    # A few flat pictures in a folder of photographs are not its masks.
-    is_asked = tree.options.layout or tree.options.masks
-    return listing if listing and (is_asked or 50 * len(masks) >= len(images) or len(masks) > 4) else None
+    # A few flat pictures among many photographs are not their masks.
+    paired = sum(bool(item.masks) for item in listing.items) if listing else 0
+    if tree.options.layout or tree.options.masks or paired > 4 or 20 * paired >= len(images):
+        return listing
+    tree.findings.clear()
+    return None
 
 
 def pair_files(tree: Tree, images: list[str], masks: list[str]) -> Listing | None:

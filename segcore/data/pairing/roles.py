@@ -66,6 +66,11 @@ def split_roles(tree: Tree) -> tuple[list[str], list[str]]:
     return tree.narrow(images, "images") if images else [], masks
 
 
+def names_a_role(folder: str) -> bool:
+    """Whether a folder is called images, masks or the like."""
+    return any(_MASK_WORD.fullmatch(word) or _IMAGE_WORD.fullmatch(word) for word in folder_tokens(folder))
+
+
 def _families(tree: Tree, paths: list[str]) -> list[_Family]:
     """Files that share a folder, an extension and a pattern of name play one role."""
     chunks = {path: _chunks(stem_of(path)) for path in paths}
