@@ -7,7 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
 
-from sqlalchemy.exc import OperationalError
+from sqlalchemy.exc import DBAPIError, OperationalError
 from sqlalchemy.orm import Session
 
 from segcore.errors import Interrupted
@@ -51,8 +51,9 @@ class Attempt:
             try:
                 with self.backend.write() as session:
                     return change(session, steps.fenced(session, self.claim))
-            except OperationalError as error:
-                if time.monotonic() > deadline:
+            except DBAPIError as error:
+                may_pass = isinstance(error, OperationalError) or error.connection_invalidated
+                if not may_pass or time.monotonic() > deadline:
                     raise
                 logger.warning("Waiting for the database: %s", str(error.orig).partition("\n")[0])
                 time.sleep(1)

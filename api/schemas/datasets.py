@@ -19,8 +19,8 @@ class DatasetChanges(DatasetOptions):
 
     model_config = ConfigDict(json_schema_extra={"examples": [{}, {"rename": {"class_1": "lesion"}}]})
 
-    class_map: dict[Name, dict[str, ClassName | None]] = {}
-    """For a merged dataset: by source, new class names by old. Null ignores the class."""
+    class_map: dict[str, ClassName | None] = {}
+    """For a merged dataset: new class names by `name` or `source/name`. Null ignores the class."""
 
     def options(self) -> Json:
         return self.model_dump(mode="json", include=set(DatasetOptions.model_fields), exclude_unset=True)
@@ -34,7 +34,7 @@ class NewDataset(DatasetChanges):
                 {
                     "name": "fundus",
                     "merge": ["idrid", "diaretdb1"],
-                    "class_map": {"diaretdb1": {"redsmalldots": "MA"}},
+                    "class_map": {"redsmalldots": "MA"},
                 },
             ]
         }

@@ -42,7 +42,7 @@ def test_a_name_and_a_path_give_a_report(service):
         ({"name": ".."}, 422, "letters, digits"),
         ({"colour": "red"}, 422, "colour: unknown field"),
         ({"threshold": 7}, 422, "threshold"),
-        ({"class_map": {"a": {"b": "c"}}}, 422, "merged"),
+        ({"class_map": {"a": "b"}}, 422, "merged"),
         ({"path": None, "merge": ["absent"]}, 404, "no dataset 'absent'"),
     ],
 )
@@ -103,7 +103,7 @@ def test_merging_and_deleting(service):
     service.call(
         "POST",
         "/v1/datasets",
-        {"name": name, "merge": sources, "class_map": {source: {"box": "disc"} for source in sources}},
+        {"name": name, "merge": sources, "class_map": {"box": "disc"}},
     )
     merged = service.scanned(name)
     assert (merged["samples"], set(names_by_id(merged).values())) == (8, {"background", "disc"})

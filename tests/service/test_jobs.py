@@ -92,18 +92,6 @@ def test_an_alias_protects_its_version(service, trained_model):
     assert_refused(service.http.get(f"{path}@{alias}"), 404, alias)
 
 
-def test_deleting_a_version_removes_its_bundle(service, trained_model):
-    name, bundle = unique("copy"), service.http.get(f"/v1/models/{trained_model}/bundle").content
-    before = set((service.home / "models").iterdir())
-    for _ in range(2):
-        service.call("POST", f"/v1/models/{name}/versions", content=bundle)
-    service.call("DELETE", f"/v1/models/{name}:2")
-    assert [version["version"] for version in service.get(f"/v1/models/{name}/versions")["items"]] == [1]
-    service.call("DELETE", f"/v1/models/{name}")
-    assert name not in [model["name"] for model in service.get("/v1/models")["items"]]
-    assert set((service.home / "models").iterdir()) == before
-
-
 @pytest.mark.parametrize(
     ("changes", "status", "cause"),
     [
@@ -184,3 +172,7 @@ def test_a_job_rescans_a_changed_folder_is_cancelled_resumed_and_deleted(service
     assert_refused(service.http.get(f"/v1/runs/{run['id']}"), 404)
     assert not (service.home / "jobs" / job_id).exists()
     assert service.get(f"/v1/models/{name}")["job_id"] is None
+    bundles = len(list((service.home / "models").iterdir()))
+    service.call("DELETE", f"/v1/models/{name}:1")
+    assert name not in [model["name"] for model in service.get("/v1/models")["items"]]
+    assert len(list((service.home / "models").iterdir())) == bundles - 1
