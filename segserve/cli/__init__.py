@@ -6,7 +6,7 @@ import typer
 
 from segcore.errors import InputError
 
-from . import datasets, jobs, keys, models, segment, service, train
+from . import datasets, jobs, keys, models, segment, service, train, upkeep
 
 app = typer.Typer(
     help="Train segmentation models from folders of labelled images, and serve them over HTTP.\n\n"
@@ -26,6 +26,7 @@ app.add_typer(jobs.app, name="jobs")
 app.add_typer(models.app, name="models")
 app.add_typer(keys.app, name="keys")
 app.add_typer(service.app)
+app.add_typer(upkeep.app)
 
 
 def main() -> None:

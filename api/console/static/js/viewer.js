@@ -4,7 +4,7 @@ import { row } from "./widgets.js";
 const MAX_HEIGHT = "66vh";
 
 /** An image under a layer of labels, with opacity, zoom, and panning by drag or arrow keys. */
-export function viewer({ src, alt, width, height }, layer) {
+export function viewer({ src, alt, width, height, opacity = 0.5 }, layer) {
   layer?.classList.add("layer");
   const fitted = `min(100%, ${MAX_HEIGHT} * ${width / height})`;
   const sheet = h("div", { style: { width: fitted } }, h("img", { src, alt, draggable: "false" }), layer);
@@ -13,7 +13,7 @@ export function viewer({ src, alt, width, height }, layer) {
     tabindex: 0,
     role: "group",
     "aria-label": alt,
-    style: { "--opacity": 0.5, "aspect-ratio": width / height, "max-height": MAX_HEIGHT, width: "100%", overflow: "hidden" },
+    style: { "--opacity": opacity, "aspect-ratio": width / height, "max-height": MAX_HEIGHT, width: "100%", overflow: "hidden" },
     onpointermove: (event) => {
       if (event.buttons && event.pointerType === "mouse") frame.scrollBy(-event.movementX, -event.movementY);
     },
@@ -31,7 +31,7 @@ export function viewer({ src, alt, width, height }, layer) {
     h("label", { class: "row" }, h("small", {}, name),
       h("input", { type: "range", max, step: max / 20, value, oninput: ({ target }) => change(target.valueAsNumber) }));
   const controls = row(
-    layer && slider("Opacity", 0.5, 1, (value) => frame.style.setProperty("--opacity", value)),
+    layer && slider("Opacity", opacity, 1, (value) => frame.style.setProperty("--opacity", value)),
     slider("Zoom", 0, 4, (doublings) => zoom(2 ** doublings)),
   );
   controls.style.columnGap = "24px";

@@ -8,10 +8,6 @@ const PAGE = 15;
 const THUMBNAIL = 448;
 const ENLARGED = 2048;
 
-/** `kind` is image, mask or overlay. */
-export const samplePicture = (dataset, sample, kind, size) =>
-  url`/v1/datasets/${dataset}/samples/${sample}/${kind}` + (size ? `?size=${size}` : "");
-
 export function gallery(dataset) {
   const hasMasks = dataset.kind === "masks";
   const choice = (label, choices) => select({ "aria-label": label, onchange: () => load() }, choices);
@@ -25,7 +21,7 @@ export function gallery(dataset) {
   const tile = (sample) =>
     h("button", { type: "button", title: sample.name, onclick: () => enlarge(dataset, sample) },
       h("img", {
-        src: samplePicture(dataset.name, sample.name, kind.value, THUMBNAIL),
+        src: `${sample[`${kind.value}_url`]}?size=${THUMBNAIL}`,
         alt: "",
         loading: "lazy",
         style: { "aspect-ratio": Object.keys(dataset.image_sizes)[0].replace("x", "/") },
@@ -52,11 +48,11 @@ export function gallery(dataset) {
   return card({ title: "Images", actions: [Object.keys(dataset.splits).length > 1 && split, present, hasMasks && kind] }, grid, footer);
 }
 
-function enlarge(dataset, { name, size: [width, height], tags }) {
-  const picture = (kind) => samplePicture(dataset.name, name, kind, ENLARGED);
-  const labels = dataset.kind === "masks" ? h("img", { src: picture("mask"), alt: "", draggable: "false" }) : null;
+function enlarge(dataset, { name, size: [width, height], tags, image_url, overlay_url }) {
+  const picture = (address) => `${address}?size=${ENLARGED}`;
+  const labels = overlay_url && h("img", { src: picture(overlay_url), alt: "", draggable: "false" });
   const classes = dataset.classes.filter(({ id }) => tags.includes(id));
   openDialog({ title: name, wide: true },
-    viewer({ src: picture("image"), alt: `${name} with its labels`, width, height }, labels),
+    viewer({ src: picture(image_url), alt: `${name} with its labels`, width, height, opacity: 1 }, labels),
     h("div", { class: "row names" }, classes.map(({ name, color }) => row(swatch(color), name))));
 }

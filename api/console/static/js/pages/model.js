@@ -1,11 +1,10 @@
-import { call, get, send, url } from "../api.js";
+import { call, get, list, send, url } from "../api.js";
 import { fill, h } from "../dom.js";
 import { compact, milliseconds, moment, plural, score, sentence } from "../format.js";
 import { deleteButton, field, form, input, openDialog, select } from "../forms.js";
 import { datasetAddress, go, jobAddress, refOf, reload, tryAddress } from "../navigation.js";
 import { captions, classScores, confusionMatrix, headlines, leadingSplit } from "../scores.js";
 import { button, card, download, foldedCard, heading, link, linkButton, loading, notice, row, stats, table } from "../widgets.js";
-import { samplePicture } from "./gallery.js";
 import { newEvaluation } from "./job-form.js";
 import { recipeTable, runName } from "./job.js";
 import { aliasBadges } from "./models.js";
@@ -67,9 +66,11 @@ async function inspect(ref, dataset, { sample }, wasTrainedOn) {
   const content = h("div", { class: "slot" }, loading("Segmenting…"));
   openDialog({ title: sample, wide: true }, content);
   try {
-    const image = await (await send("GET", samplePicture(dataset, sample, "image"))).blob();
+    const found = (await list(url`/v1/datasets/${dataset}/samples?search=${sample}`)).find(({ name }) => name === sample);
+    if (!found) throw new Error(`This image is no longer in ${dataset}.`);
+    const image = await (await send("GET", found.image_url)).blob();
     const predicted = await (await send("POST", url`/v1/models/${ref}/segment?format=overlay`, image)).blob();
-    const panels = [URL.createObjectURL(image), samplePicture(dataset, sample, "overlay"), URL.createObjectURL(predicted)];
+    const panels = [URL.createObjectURL(image), found.overlay_url, URL.createObjectURL(predicted)];
     const names = ["Image", "Truth", "Prediction"];
     fill(content,
       h("figure", {}, captions(...names), h("div", { class: "panels" }, panels.map((src, index) =>
