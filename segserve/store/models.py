@@ -1,6 +1,6 @@
 """Models, their immutable versions, and aliases."""
 
-from sqlalchemy import select
+from sqlalchemy import Select, select
 from sqlalchemy.orm import Session
 
 from segcore.errors import InputError
@@ -25,8 +25,8 @@ def find(session: Session, paging: Paging) -> tuple[list[Model], str | None]:
     return page(session, Model, paging, Model.versions.any())
 
 
-def resolve(session: Session, ref: str) -> ModelVersion:
-    """The version that a reference means now. One query, since every segment request asks."""
+def version_query(ref: str) -> Select[ModelVersion]:
+    """Selects the version that a reference means. One query, since every segment request asks."""
     name, number, alias = parse_ref(ref)
     query = select(ModelVersion).join(Model).where(Model.name == name).limit(1)
     if number is not None:
@@ -35,8 +35,13 @@ def resolve(session: Session, ref: str) -> ModelVersion:
         query = query.order_by(ModelVersion.aliases.any(Alias.name == PRODUCTION).desc())
     elif alias != LATEST:
         query = query.where(ModelVersion.aliases.any(Alias.name == alias))
-    version = session.scalar(query.order_by(ModelVersion.number.desc()))
+    return query.order_by(ModelVersion.number.desc())
+
+
+def resolve(session: Session, ref: str) -> ModelVersion:
+    version = session.scalar(version_query(ref))
     if version is None:
+        name, number, alias = parse_ref(ref)
         get(session, name)
         missing = f"alias {alias!r}" if alias else f"version {number}"
         raise NotFound(f"model {name!r} has no {missing}; GET /v1/models/{name}/versions lists what it has")
