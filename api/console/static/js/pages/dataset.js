@@ -38,7 +38,7 @@ function report(dataset) {
       ["Images", count(dataset.samples), Object.entries(dataset.splits).map(([split, images]) => `${images} ${split}`).join(" · ")],
       ["Classes", dataset.classes.length, dataset.overlapping ? "may overlap" : dataset.kind === "tags" ? "tags only" : "one to a pixel"],
       ["Size", sizes[0]?.replace("x", "×"), sizes.length > 1 ? "and other sizes" : Object.keys(dataset.color_modes).join(", ")],
-      ["Read as", dataset.layout.replaceAll("_", " "), `${dataset.encoding.kind.replaceAll("_", " ")} labels`]),
+      ["Read as", dataset.layout.replaceAll("_", " "), `encoding: ${dataset.encoding.kind.replaceAll("_", " ")}`]),
     h("div", { class: "columns" }, classBalance(dataset), findings(dataset)),
     gallery(dataset),
   ];
@@ -52,9 +52,9 @@ const classBalance = (dataset) =>
       ["Images", ({ images }) => count(images), "number"],
       dataset.kind === "masks" && ["Median object", ({ object_sizes: sizes }) => (sizes ? `${Math.round(sizes.median)} px` : "–"), "number"]));
 
-function findings({ findings: found, encoding }) {
+function findings({ findings: found }) {
   const worstFirst = found.toSorted((a, b) => LEVELS.indexOf(a.level) - LEVELS.indexOf(b.level));
-  return card({ title: "Findings", about: sentence(encoding.reason) },
+  return card({ title: "Findings" },
     found.length
       ? worstFirst.map(({ level, message, files }) => notice(level, message, fileList(files)))
       : h("p", { class: "empty muted" }, "Nothing looks wrong."));

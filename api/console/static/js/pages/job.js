@@ -1,7 +1,7 @@
 import { get, send, url } from "../api.js";
 import { lineChart } from "../chart.js";
 import { fill, h, slot } from "../dom.js";
-import { compact, duration, milliseconds, moment, percent, plural, score, setting } from "../format.js";
+import { compact, duration, milliseconds, moment, plural, score, setting } from "../format.js";
 import { deleteButton } from "../forms.js";
 import { datasetAddress, go, modelAddress, refOf, reload, tryAddress } from "../navigation.js";
 import { captions, classScores, headlines, leadingSplit } from "../scores.js";
@@ -96,7 +96,7 @@ function activity(job) {
   if (job.finished_at) return null;
   const left = secondsLeft(job);
   const title = job.status === "queued" && job.stage !== "scan" ? "Waiting for a free worker" : STAGES[job.stage];
-  const figures = `${percent(job.progress)}${left ? ` · about ${duration(left)} left` : ""}`;
+  const figures = `${Math.floor(job.progress * 100)}%${left ? ` · about ${duration(left)} left` : ""}`;
   return card({ title, actions: h("span", { class: "muted" }, figures) }, progress(job.progress));
 }
 

@@ -35,10 +35,10 @@ const properties = (schema) =>
 function body(title, content = {}, schemas) {
   return Object.entries(content).map(([mediaType, { schema = {}, examples = {} }]) => {
     const shapes = (variants(schema) ?? [schema]).map((shape) => schemas[schemaName(shape)] ?? shape);
-    const samples = [...Object.values(examples).map(({ value }) => value), ...shapes.flatMap((shape) => shape.examples ?? [])];
+    const samples = [...Object.values(examples).map(({ value }) => value), ...[...new Set([schema, ...shapes])].flatMap((shape) => shape.examples ?? [])];
     return [
       h("h3", {}, `${title} `, h("small", {}, mediaType)),
-      samples.map((sample) => h("pre", {}, JSON.stringify(sample, null, 2))),
+      samples.map((sample) => h("pre", {}, JSON.stringify(sample))),
       shapes.map((shape) => [shapes.length > 1 && h("code", {}, shape.title), properties(shape)]),
     ];
   });
