@@ -37,7 +37,7 @@ class Monitor(Collector):
             job_counts, step_counts = jobs.count_by_status(session), steps.count_by_state(session)
             worker_counts = Counter(worker.queue for worker in workers.live(session))
         run_counts = {status: step_counts.get(("train", status), 0) for status in Status}
-        depths = dict.fromkeys(QUEUES, 0)
+        depths: dict[str, int] = dict.fromkeys(QUEUES, 0)
         for kind, queue in steps.QUEUE_OF.items():
             depths[queue] += step_counts.get((kind, Status.QUEUED), 0)
         with suppress(Unavailable):

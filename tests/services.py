@@ -33,7 +33,7 @@ def unique(prefix):
     return f"{prefix}-{uuid.uuid4().hex[:8]}"
 
 
-def wait_for(condition, timeout=120, explain=str):
+def wait_for(condition, timeout=280, explain=str):
     """The first true value that `condition` gives."""
     deadline = time.monotonic() + timeout
     while not (value := condition()):

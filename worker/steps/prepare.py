@@ -20,7 +20,7 @@ def perform(attempt: Attempt) -> None:
         job = jobs.get(session, attempt.job_id)
         request, rows = parse_request(job.request), (job.dataset, job.test_dataset)
     dataset, test_dataset = (
-        row and current_scan(attempt.backend, row, attempt.progress_or_stop) for row in rows
+        current_scan(attempt.backend, row, attempt.progress_or_stop) if row else None for row in rows
     )
     if dataset is None:
         attempt.finish()
