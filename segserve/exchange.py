@@ -60,7 +60,7 @@ class Exchange(ABC):
 
     @abstractmethod
     async def reply(self, request_id: str, wait_s: float) -> Reply | None:
-        """The reply, or None if it has not come in that time."""
+        """The reply, or None if it has not come in that time. A reply leaves nothing to withdraw."""
 
     @abstractmethod
     async def withdraw(self, request_id: str) -> None: ...
@@ -103,7 +103,7 @@ class MemoryExchange(Exchange):
     async def reply(self, request_id: str, wait_s: float) -> Reply | None:
         _, future = self._waiting[request_id]
         await asyncio.wait([future], timeout=wait_s)
-        return future.result() if future.done() else None
+        return self._waiting.pop(request_id)[1].result() if future.done() else None
 
     async def withdraw(self, request_id: str) -> None:
         self._waiting.pop(request_id, None)

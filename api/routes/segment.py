@@ -14,13 +14,12 @@ from starlette.requests import ClientDisconnect
 from segcore.errors import InputError
 from segcore.inference.formats import FORMATS, find_format
 from segcore.inference.options import PredictOptions
-from segserve.backend import Backend
 from segserve.exchange import Reply, SegmentRequest
-from segserve.store import models
 
 from ..dependencies import BackendDep, RefPath
 from ..segmenting.body import read_image
 from ..segmenting.dispatcher import Dispatcher
+from ..segmenting.versions import find_version
 
 _CLIENT_CLOSED_REQUEST = 499
 _FILE = {"type": "string", "format": "binary"}
@@ -69,10 +68,10 @@ async def segment(
     media_type, options = find_format(query.format).media_type, query.options()
     dispatcher: Dispatcher = request.app.state.dispatcher
     with dispatcher.admission.admit(int(request.headers.get("content-length", 0))) as place:
-        version_id, model = await asyncio.to_thread(_resolve, backend, ref)
+        version = await asyncio.to_thread(find_version, backend, ref)
         await dispatcher.live_workers()
         work = SegmentRequest(
-            id=uuid.uuid4().hex, version_id=version_id, format=query.format, options=options
+            id=uuid.uuid4().hex, version_id=version.id, format=query.format, options=options
         )
         try:
             image = await read_image(request.headers, place.counted(request.stream()))
@@ -89,7 +88,7 @@ async def segment(
         "total": (finished - started) * 1000,
     }
     headers = {
-        "X-Model": model,
+        "X-Model": f"{version.name}:{version.number}",
         "X-Precision": reply.outcome.precision,
         "Server-Timing": ", ".join(f"{stage};dur={value:.2f}" for stage, value in timings.items()),
     }
@@ -102,13 +101,6 @@ def _parse_threshold(text: str) -> tuple[str, float]:
         if name and 0 < float(level) < 1:
             return name, float(level)
     raise InputError(f"{text[:120]!r} is not a threshold; write a class and a probability, as in lesion:0.4")
-
-
-def _resolve(backend: Backend, ref: str) -> tuple[str, str]:
-    """From here on the request names a version, so an alias may move at any moment."""
-    with backend.read() as session:
-        version = models.resolve(session, ref)
-        return version.id, f"{version.name}:{version.number}"
 
 
 async def _while_connected(request: Request, work: Coroutine[Any, Any, Reply]) -> Reply:

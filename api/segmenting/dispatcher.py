@@ -38,8 +38,9 @@ class Dispatcher:
         """Cancelling this withdraws the request, and the worker then drops it."""
         try:
             reply = await self._await_reply(request, image)
-        finally:
+        except BaseException:
             await self._exchange.withdraw(request.id)
+            raise
         if kind := reply.outcome.error:
             raise _REFUSALS.get(kind, RuntimeError)(reply.content.decode())
         return reply

@@ -1,6 +1,5 @@
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 
 import numpy as np
 import pytest
@@ -31,7 +30,8 @@ class Gated(Engine):
 @pytest.fixture
 def line_up():
     """Puts calls in line, in order, behind a first one that holds the engine."""
-    with closing(Batcher()) as batcher, ThreadPoolExecutor(10) as pool:
+    batcher = Batcher()
+    with ThreadPoolExecutor(10) as pool:
 
         def line_up(engine, first, *others):
             calls = [pool.submit(first, batcher)]

@@ -1,25 +1,28 @@
 """The infer queue's worker: it keeps models loaded and answers segment requests."""
 
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 
 from celery import Celery
 
 from segserve.backend import Backend
 from segserve.exchange import SEGMENT_TASK, SegmentRequest
 
-from .batcher import Batcher
 from .segmenter import THREADS, Segmenter
+
+_MEMORY_POLL_S = 0.001
 
 
 @contextmanager
 def register(app: Celery, backend: Backend) -> Iterator[int]:
     """Adds the segment task to `app`, and yields the number of threads that its pool should have."""
-    with closing(Batcher()) as batcher:
-        segmenter = Segmenter(backend, batcher)
+    segmenter = Segmenter(backend)
 
-        def segment(request: str) -> None:
-            segmenter.handle(SegmentRequest.model_validate_json(request))
+    def segment(request: str) -> None:
+        segmenter.handle(SegmentRequest.model_validate_json(request))
 
-        app.task(segment, name=SEGMENT_TASK, shared=False)
-        yield THREADS
+    app.task(segment, name=SEGMENT_TASK, shared=False)
+    if backend.queue.is_memory:
+        # Every request waits out half of this interval.
+        app.conf.broker_transport_options = {"polling_interval": _MEMORY_POLL_S}
+    yield THREADS

@@ -9,7 +9,6 @@ from dataclasses import dataclass, field
 
 from segcore.inference.arrays import Bytes
 from segcore.inference.engines.base import Engine, Output
-from segserve.errors import Unavailable
 
 
 @dataclass(eq=False)
@@ -24,63 +23,61 @@ class Batcher:
     """First come, first served. A request has one tile in line at a time, so a large image cannot hog it.
 
     Tiles that are already waiting for the same engine run together; none ever waits for a batch to fill.
+    The thread at the head of the line does the work, so a lone request changes threads nowhere.
     """
 
     def __init__(self) -> None:
         self._line: deque[_Turn] = deque()
         self._changed = threading.Condition()
-        self._closed = False
-        self._thread = threading.Thread(target=self._serve, name="batcher", daemon=True)
-        self._thread.start()
+        self._is_busy = False
 
     def run(self, engine: Engine, tile: Bytes, check: Callable[[], None]) -> tuple[Output, float]:
         """The output, and the seconds that the engine took. `check` may raise to give up the turn."""
         turn = _Turn(engine, tile, check)
-        with self._changed:
-            if self._closed:
-                raise Unavailable("the infer worker is stopping; send the request again")
-            self._line.append(turn)
-            self._changed.notify()
+        if batch := self._await_turn(turn):
+            try:
+                _run_batch(batch)
+            finally:
+                with self._changed:
+                    self._is_busy = False
+                    self._changed.notify_all()
         return turn.result.result()
 
-    def close(self) -> None:
+    def _await_turn(self, turn: _Turn) -> list[_Turn]:
+        """The batch that this thread must run; empty if another thread has taken its tile along."""
         with self._changed:
-            self._closed = True
-            self._changed.notify_all()
-        self._thread.join()
-
-    def _serve(self) -> None:
-        while self._run(self._next_batch()):
-            pass
-
-    def _next_batch(self) -> list[_Turn]:
-        with self._changed:
-            self._changed.wait_for(lambda: self._line or self._closed)
-            if not self._line:
+            self._line.append(turn)
+            self._changed.wait_for(
+                lambda: turn not in self._line or (self._line[0] is turn and not self._is_busy)
+            )
+            if turn not in self._line:
                 return []
-            engine, shape = self._line[0].engine, self._line[0].tile.shape
-            alike = [turn for turn in self._line if turn.engine is engine and turn.tile.shape == shape]
-            batch = alike[: engine.max_batch]
-            for turn in batch:
-                self._line.remove(turn)
+            alike = [
+                one for one in self._line if one.engine is turn.engine and one.tile.shape == turn.tile.shape
+            ]
+            batch = alike[: turn.engine.max_batch]
+            for taken in batch:
+                self._line.remove(taken)
+            self._is_busy = True
             return batch
 
-    def _run(self, batch: list[_Turn]) -> bool:
-        wanted = []
-        for turn in batch:
-            try:
-                turn.check()
-                wanted.append(turn)
-            except Exception as error:
-                turn.result.set_exception(error)
-        if wanted:
-            started = time.perf_counter()
-            try:
-                outputs = wanted[0].engine.run([turn.tile for turn in wanted])
-            except Exception as error:
-                for turn in wanted:
-                    turn.result.set_exception(error)
-            else:
-                for turn, output in zip(wanted, outputs, strict=True):
-                    turn.result.set_result((output, time.perf_counter() - started))
-        return bool(batch)
+
+def _run_batch(batch: list[_Turn]) -> None:
+    wanted = []
+    for turn in batch:
+        try:
+            turn.check()
+            wanted.append(turn)
+        except Exception as error:
+            turn.result.set_exception(error)
+    if not wanted:
+        return
+    started = time.perf_counter()
+    try:
+        outputs = wanted[0].engine.run([turn.tile for turn in wanted])
+    except Exception as error:
+        for turn in wanted:
+            turn.result.set_exception(error)
+    else:
+        for turn, output in zip(wanted, outputs, strict=True):
+            turn.result.set_result((output, time.perf_counter() - started))

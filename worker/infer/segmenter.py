@@ -34,9 +34,9 @@ class Abandoned(Exception):
 
 
 class Segmenter:
-    def __init__(self, backend: Backend, batcher: Batcher) -> None:
+    def __init__(self, backend: Backend) -> None:
         self._backend = backend
-        self._batcher = batcher
+        self._batcher = Batcher()
         self._exchange = open_exchange(backend)
         self._models = ModelCache(self._load, backend.settings.max_loaded_models)
         self._large_in_work = threading.Semaphore(_LARGE_IMAGES_AT_ONCE)

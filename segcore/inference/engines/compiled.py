@@ -39,7 +39,7 @@ class CompiledEngine(Engine):
         with self._lock:
             if size not in self._requests:
                 self._requests[size] = self._compile(size)
-            return HostOutput(self._requests[size].infer([batch], share_inputs=True)[0][0])
+            return HostOutput(self._requests[size].infer(ov.Tensor(batch, shared_memory=True))[0][0])
 
     def _compile(self, size: Size | None) -> ov.InferRequest:
         return core().compile_model(for_pixels(self.graph, size), "CPU", SETTINGS).create_infer_request()

@@ -55,6 +55,7 @@ class CudaEngine(EagerEngine):
 
     def _record(self, batch: Tensor) -> _Recording:
         graph, fixed = torch.cuda.CUDAGraph(), batch.clone()
+        self._in_half_precision(fixed)  # Makes this thread's cuDNN and cuBLAS handles, as a capture may not.
         # Other threads copy results off the device meanwhile, which the default mode would forbid.
         with torch.cuda.device(self.device), torch.cuda.graph(graph, capture_error_mode="thread_local"):
             logits = self._in_half_precision(fixed)
