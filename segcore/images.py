@@ -93,11 +93,17 @@ def decode_image(
         orientation = exif_orientation(image)
         mode, size, value_range = image.mode, upright_size(image.size, orientation), None
         if image.format in ("JPEG", "MPO") and mode in ("RGB", "L"):
-            pixels = _decode_jpeg(image, source, _jpeg_scale(size, at_least))
+            pixels = _decode_directly(image, source, _jpeg_scale(size, at_least))
         elif (deep := _deep_values(image, source)) is not None:
             finite = deep[np.isfinite(deep)] if deep.dtype.kind == "f" else deep
             value_range = (float(finite.min()), float(finite.max())) if finite.size else (0.0, 1.0)
             pixels = _scale_to_bytes(deep, intensity or intensity_for(*value_range))
+        elif (
+            image.format == "PNG"
+            and mode in ("RGB", "RGBA", "L")
+            and not getattr(image, "is_animated", False)
+        ):
+            pixels = _decode_directly(image, source)
         else:
             pixels = _rgb(image)
     return DecodedImage(orient(pixels, orientation), size, mode, orientation, value_range)
@@ -162,7 +168,7 @@ def _opencv_decode(source: bytes | Path, flags: int) -> NDArray[Any] | None:
     return cv2.imdecode(np.frombuffer(data, np.uint8), flags)
 
 
-def _decode_jpeg(image: Image.Image, source: bytes | Path, scale: int) -> Pixels:
+def _decode_directly(image: Image.Image, source: bytes | Path, scale: int = 1) -> Pixels:
     """OpenCV decodes straight into an array. Where it refuses, Pillow says what is wrong."""
     flags = cv2.IMREAD_COLOR_RGB | cv2.IMREAD_IGNORE_ORIENTATION | _JPEG_SCALES[scale]
     pixels = _opencv_decode(source, flags)

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from itertools import takewhile
 from typing import Any
 
 import yaml
@@ -170,45 +171,51 @@ def _is_number(text: str) -> bool:
 
 def _unlike(row: Row, path: str) -> InputError:
     return InputError(
-        f"{path}, line {row.line}: {' '.join(row.cells).strip()!r} does not give a class as the other lines do: "
+        f"{path}, line {row.line}: {' '.join(row.cells).strip()!r} is unlike the other classes: "
         "mend or remove it (colour channels run from 0 to 255)"
     )
 
 
-def _split_line(row: Row) -> tuple[str, list[int]]:
-    """A line's name, and the numbers before and after it. A hex colour counts as three."""
-    line = re.sub(
-        r"#([0-9a-fA-F]{6})\b", lambda m: " ".join(map(str, bytes.fromhex(m[1]))), "\t".join(row.cells)
-    )
-    words = [word for word in re.split(f"({_GAP}+)", line)]
-    named = [at for at, word in enumerate(words) if at % 2 == 0 and word and not _is_number(word)]
-    first, last = (named[0], named[-1]) if named else (len(words), len(words))
-    numbers = [int(float(word)) for word in words[:first] + words[last + 1 :] if _is_number(word)]
-    name = " ".join("".join(words[first : last + 1]).split()).strip('"')
-    return name + ")" * (name.count("(") - name.count(")")), numbers
+def _words(row: Row) -> list[str]:
+    """Words at even positions, and the gaps between them at odd ones. A hex colour is three words."""
+    line = "\t".join(row.cells)
+    line = re.sub(r"#([0-9a-fA-F]{6})\b", lambda match: " ".join(map(str, bytes.fromhex(match[1]))), line)
+    return re.split(f"({_GAP}+)", re.sub(f"^{_GAP}+|{_GAP}+$", "", line))
+
+
+def _leading_numbers(words: list[str]) -> int:
+    return len(list(takewhile(_is_number, words[::2])))
 
 
 def _from_lines(rows: list[Row], path: str) -> list[DeclaredClass]:
-    lines = [_split_line(row) for row in rows]
-    counts = Counter(len(numbers) for _, numbers in lines if numbers)
-    usual, agreeing = counts.most_common(1)[0] if counts else (0, 0)
-    numbered = [name for name, numbers in lines if len(numbers) == usual]
+    """Lines with no header: a name, with a value, a colour or both, before or after it."""
+    lines = [_words(row) for row in rows]
+    ends = [(_leading_numbers(words), _leading_numbers(words[::-1])) for words in lines]
+    (before, after), agreeing = Counter(pair for pair in [*ends, (-1, -1)] if any(pair)).most_common(1)[0]
+    after = 0 if before and after < 3 else after
     # In "grade 1", "grade 2" the number is part of the name.
-    if not usual or (usual == 1 and (len(set(numbered)) < agreeing or 2 * agreeing <= len(lines))):
+    stems = [tuple(words[:-1]) for words, pair in zip(lines, ends, strict=True) if pair == (0, 1)]
+    if before < 0 or (before + after == 1 and (len(set(stems)) < len(stems) or 2 * agreeing < len(rows))):
         return _from_names(rows)
-    start = next(at for at, (_, numbers) in enumerate(lines) if len(numbers) == usual or len(numbers) > 2)
-    classes = []
-    for row, (name, numbers) in zip(rows[start:], lines[start:], strict=True):
-        if len(numbers) == usual + 1 and len(row.cells) > 1:  # A name that ends in a number, in its own cell.
-            name = next((cell for cell in row.cells if name and name in cell), name)
-            numbers = _split_line(Row(row.line, [cell for cell in row.cells if cell != name]))[1]
-        is_rgba = usual == 4 and all(other[-1] == 255 for _, other in lines[start:] if other)
-        has_value = usual != 3 and not is_rgba
-        color = _color(numbers[has_value : has_value + 3])
-        if len(numbers) != usual or usual == 2 or not name or (usual > 1 and not color):
+    start = next(
+        at
+        for at, pair in enumerate(ends)
+        if min(pair[0], before) + min(pair[1], after) > (before + after > 2)
+    )
+    classes, channels = [], []
+    for row, words, (leading, trailing) in zip(rows[start:], lines[start:], ends[start:], strict=True):
+        if leading < before or trailing < after or len(words) <= 2 * (before + after) or before + after == 2:
             raise _unlike(row, path)
-        value = (255 if numbers[0] == -1 else numbers[0]) if has_value else None
-        classes.append(DeclaredClass(name=name, value=value, color=color))
+        stop = len(words) - 2 * after
+        channels.append([int(float(word)) for word in words[: 2 * before : 2] + words[stop + 1 :: 2]])
+        name = " ".join("".join(words[2 * before : stop]).split()).strip('"')
+        classes.append(DeclaredClass(name=name + ")" * (name.count("(") - name.count(")"))))
+    has_value = before + after != 3 and not all(numbers[3:] == [255] for numbers in channels)
+    for row, entry, numbers in zip(rows[start:], classes, channels, strict=True):
+        entry.value = (numbers[0] if numbers[0] >= 0 else 255) if has_value else None
+        entry.color = _color(numbers[has_value : has_value + 3])
+        if len(numbers) > 1 and not entry.color:
+            raise _unlike(row, path)
     return classes
 
 

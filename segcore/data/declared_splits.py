@@ -48,7 +48,7 @@ def _listed_splits(tree: Tree, images: list[str]) -> dict[str, Split]:
     lists = [path for path in lists if "/segmentation/" in fold(path)] or lists
     # Lists such as cat_train.txt or fold1_val.txt give way to plain ones.
     lists = [path for path in lists if _WORD.fullmatch(re.sub(r"[\W_]", "", fold(stem_of(path))))] or lists
-    index = ImageIndex(images) if lists else ImageIndex([])
+    index = ImageIndex(images)
     claims: dict[str, set[Split]] = defaultdict(set)
     for path in lists:
         is_union = "trainval" in fold(stem_of(path)).replace("_", "")

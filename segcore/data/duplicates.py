@@ -15,6 +15,8 @@ SIDE = 32
 NEAR = 0.65
 """Images whose detail correlates at least this well are near duplicates."""
 _COPY = 0.97
+_SAME_SHOT = 0.15
+_FEWEST_FRAMES = 20
 _DARK = 0.08
 _BLOCK = 2048
 _TABLES = 24
@@ -27,9 +29,11 @@ def signature(pixels: Pixels) -> str:
     return base64.b64encode(cv2.resize(grey, (SIDE, SIDE), interpolation=cv2.INTER_AREA).tobytes()).decode()
 
 
-def similar_pairs(samples: Sequence[Sample]) -> tuple[Integers, Integers, NDArray[np.float32]]:
-    """Positions of near duplicates, and how alike they are. Each image gives its few closest."""
-    vectors = _vectors(samples)
+def similar_pairs(
+    samples: Sequence[Sample], vectors: NDArray[np.float32] | None = None
+) -> tuple[Integers, Integers, NDArray[np.float32]]:
+    """Positions of near duplicates, and how alike they are: exactly 1 for the same picture."""
+    vectors = detail_vectors(samples) if vectors is None else vectors
     found = [_close_pairs(vectors, rows) for rows in _candidate_sets(vectors)]
     first: dict[str, int] = {}
     exact = [(first.setdefault(sample.digest, at), at) for at, sample in enumerate(samples) if sample.digest]
@@ -64,7 +68,20 @@ def are_copies(
     return copies
 
 
-def _vectors(samples: Sequence[Sample]) -> NDArray[np.float32]:
+def shot_continues(vectors: NDArray[np.float32]) -> Integers:
+    """The positions whose next image is of the same shot, if the images are frames or slices in order.
+
+    They are when neighbours by name resemble each other far more often than distant images do.
+    """
+    if len(vectors) < _FEWEST_FRAMES:
+        return np.zeros(0, np.int64)
+    spread = vectors[:: max(1, len(vectors) // 300)]
+    distant = (spread @ spread.T)[np.triu_indices(len(spread), len(spread) // 4)]
+    unusual = np.einsum("ij,ij->i", vectors[:-1], vectors[1:]) > max(_SAME_SHOT, np.quantile(distant, 0.97))
+    return np.flatnonzero(unusual & (unusual.mean() > 0.25))
+
+
+def detail_vectors(samples: Sequence[Sample]) -> NDArray[np.float32]:
     """Unit vectors of each picture's detail, without the shading and black surround that all eyes share."""
     vectors = np.zeros((len(samples), SIDE * SIDE), np.float32)
     for vector, sample in zip(vectors, samples, strict=True):

@@ -39,8 +39,7 @@ def decide_encoding(tree: Tree, survey: Survey, declared: list[DeclaredClass]) -
         reason = "The masks share one palette, so they are read as indices."
         return _numbers(tree, survey, declared, Encoding(kind="palette", reason=reason))
     if (
-        (survey.lossy
-        and not is_grey)
+        (survey.lossy and not is_grey)
         or not is_grey
         or (_is_noisy(survey) and max(survey.levels.pixels) <= 255)
     ):
@@ -142,7 +141,7 @@ def _numbers(tree: Tree, survey: Survey, declared: list[DeclaredClass], encoding
         tree.report(
             "warning",
             "instances",
-            f"The masks number from 1 up to {marks[-1]} without gaps, to a different count in each: these are "
+            f"The masks count up from 1 without gaps, to as many as {marks[-1]}: these are "
             'likely instances of one class. To read them so, set {"merge_instances": true}.',
         )
     return encoding, sorted(found.values(), key=lambda source: source.value)
@@ -162,7 +161,7 @@ def _name_numbers(
         values = [entry.value or 0 for entry in declared]
         if set(found) == {0, IGNORE} and set(values) <= {0, 1}:
             values = [value * IGNORE for value in values]
-    elif any(declared[at].color != "#000000" for at in matched):
+    elif len(matched) == len(found) or any(declared[at].color != "#000000" for at in matched):
         spare = (value for value in range(2 * IGNORE) if value not in found and value >= len(declared))
         values = [matched.get(at, next(spare) if at in found else at) for at in range(len(declared))]
     elif declared[0].color and (

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..errors import InputError
-from .duplicates import are_copies, similar_pairs
+from .duplicates import are_copies, detail_vectors, shot_continues, similar_pairs
 from .listing import ImageIndex
 from .runs import Integers, connect
 from .schema import Finding, Sample
@@ -69,25 +69,17 @@ def _groups_from_file(tree: Tree, path: str, samples: list[Sample]) -> list[str 
 
 def assign_groups(samples: list[Sample], rules: list[list[str | None]], duplicates: bool) -> list[Finding]:
     """Set each sample's group and report the duplicates. Samples come in the order of their names."""
-    left, right, scores = similar_pairs(samples)
+    vectors = detail_vectors(samples)
+    left, right, scores = similar_pairs(samples, vectors)
     findings = _report(samples, left[scores == 1], right[scores == 1], "exact_duplicates", "the same picture")
     near = _report(samples, left, right, "near_duplicates", "near duplicates")
     exact_sets = [item.files for item in findings]
     findings += [item for item in near if item.files not in exact_sets]
     findings += _report_straddling(samples, left, right, are_copies(samples, left, right, scores))
-    joins = scores == 1
+    edges = list(zip(left[scores == 1].tolist(), right[scores == 1].tolist(), strict=True))
     if duplicates:
-        blocks = _blocks(connect(len(samples), left, right))
-        joins |= blocks[left] == blocks[right]
-        if not joins.all():
-            message = (
-                "Most images form one chain of near duplicates, as the frames of a video do. It is cut into "
-                "contiguous blocks, so validation scores say little about other footage."
-            )
-            findings.append(finding("warning", "video", message))
-    edges = list(zip(left[joins].tolist(), right[joins].tolist(), strict=True))
-    if duplicates and not joins.all():
-        rules = [*rules, [str(block) if block >= 0 else None for block in blocks.tolist()]]
+        keys, notes = _lookalike_groups(len(samples), left, right, shot_continues(vectors))
+        rules, findings = [*rules, keys], findings + notes
     for keys in rules:
         first: dict[str, int] = {}
         edges += [(first.setdefault(key, at), at) for at, key in enumerate(keys) if key is not None]
@@ -97,13 +89,23 @@ def assign_groups(samples: list[Sample], rules: list[list[str | None]], duplicat
     return findings
 
 
-def _blocks(roots: Integers) -> Integers:
-    """The block of each member of an overlong chain, and -1 for every other image."""
-    blocks = np.full(len(roots), -1)
+def _lookalike_groups(
+    count: int, left: Integers, right: Integers, shots: Integers
+) -> tuple[list[str | None], list[Finding]]:
+    """A key for each image that its near duplicates and the rest of its shot share."""
+    roots, findings = connect(count, np.r_[left, shots], np.r_[right, shots + 1]), []
     chain = np.flatnonzero(roots == np.bincount(roots).argmax())
-    if len(chain) > max(_LONGEST_CHAIN * len(roots), _BLOCKS - 1):
-        blocks[chain] = np.arange(len(chain)) * min(_BLOCKS, len(chain) // 2) // len(chain)
-    return blocks
+    if len(shots):
+        message = "The images seem to be frames or slices in order. Runs of similar ones are kept together."
+        findings.append(finding("info", "sequence", message))
+    if len(chain) > max(_LONGEST_CHAIN * count, _BLOCKS - 1):
+        roots[chain] = count + np.arange(len(chain)) * min(_BLOCKS, len(chain) // 2) // len(chain)
+        message = (
+            "Most images form one chain of near duplicates, as the frames of a video do. It is cut into "
+            "contiguous blocks, so validation scores say little about other footage."
+        )
+        findings.append(finding("warning", "video", message))
+    return [str(root) for root in roots.tolist()], findings
 
 
 def _report(samples: list[Sample], left: Integers, right: Integers, code: str, what: str) -> list[Finding]:

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Literal, TypeVar
 
 from pydantic import BaseModel, ValidationError
@@ -12,6 +13,7 @@ from .catalog import SourceClass, is_background, is_void
 from .class_files import declared_classes
 from .colors import from_hex
 from .options import DeclaredClass, Split
+from .pairing.words import common_start
 from .schema import MaskFile, Shape
 from .tree import Tree, fold, name_of, stem_of
 
@@ -114,17 +116,19 @@ class ImageIndex:
     """Finds the images that a list or an annotation file means, however it spells their paths."""
 
     def __init__(self, images: list[str]) -> None:
-        self._by_name: dict[str, list[str]] = defaultdict(list)
-        self._by_stem: dict[str, list[str]] = defaultdict(list)
-        self._by_tail: dict[str, list[str]] = defaultdict(list)
-        for image in images:
-            parts = fold(image).split("/")
-            self._by_name[parts[-1]].append(image)
-            self._by_stem[stem_of(parts[-1])].append(image)
-            if len(parts) > 1:
-                self._by_tail[f"{parts[-2]}/{stem_of(parts[-1])}"].append(image)
-        for stem in [stem for stem in self._by_stem if stem.isdecimal()]:  # Spreadsheets drop leading zeros.
-            self._by_stem.setdefault(stem.lstrip("0") or "0", self._by_stem[stem])
+        self._images = images
+
+    @cached_property
+    def _by_key(self) -> dict[str, list[str]]:
+        """By name, by `/stem` and by `folder/stem`."""
+        index: dict[str, list[str]] = defaultdict(list)
+        for image in self._images:
+            *folders, name = fold(image).split("/")
+            for key in {name, f"/{stem_of(name)}", f"{''.join(folders[-1:])}/{stem_of(name)}"}:
+                index[key].append(image)
+        for key in [key for key in index if key[0] == "/" and key[1:].isdecimal()]:
+            index.setdefault(f"/{key[1:].lstrip('0') or 0}", index[key])  # Spreadsheets drop leading zeros.
+        return index
 
     def find(self, reference: str, near: str = "") -> list[str]:
         """The best matches: by the longest shared ending, then by nearness to the file `near`."""
@@ -134,19 +138,19 @@ class ImageIndex:
         if not parts:
             return []
         name = parts[-1]
-        found = self._by_name.get(name) or self._by_stem.get(name) or self._by_stem.get(stem_of(name), [])
+        found = next(filter(None, map(self._by_key.get, (name, f"/{name}", f"/{stem_of(name)}"))), [])
         if len(found) < 2:
             return found
         here = fold(near).split("/")
         if len(found) > 16:  # Keeps the search linear where every folder repeats the same names.
             folder = (here[-2:-1] + parts[:-1] or [""])[-1]
-            found = self._by_tail.get(f"{folder}/{stem_of(name)}", found)
+            found = self._by_key.get(f"{folder}/{stem_of(name)}", found)
         words = [stem_of(part) for part in here]
 
         def closeness(image: str) -> tuple[int, int, int]:
             own = fold(image).split("/")[:-1]
             shared = sum(any(folder in word for word in words) for folder in own)
-            return _shared(own[::-1], parts[-2::-1]), _shared(own, here), shared
+            return common_start([own[::-1], parts[-2::-1]]), common_start([own, here]), shared
 
         scores = {image: closeness(image) for image in found}
         best = max(scores.values())
@@ -156,10 +160,3 @@ class ImageIndex:
         found = self.find(reference, near)
         exact = [image for image in found if name_of(image) == name_of(reference)]
         return (exact or found)[0] if len(exact or found) == 1 else None
-
-
-def _shared(first: list[str], second: list[str]) -> int:
-    return next(
-        (at for at, (a, b) in enumerate(zip(first, second, strict=False)) if a != b),
-        min(len(first), len(second)),
-    )

@@ -46,7 +46,9 @@ def scan_dataset(
     """Read a folder as a dataset. No file outside `boundary`, by default the folder itself, is read."""
     options, report = options or DatasetOptions(), progress or (lambda fraction: None)
     tree = Tree(Path(root), options, boundary)
+    report(0.0)
     listing = find_layout(tree)
+    report(0.01)
     listing.items.sort(key=lambda item: natural_order(item.image))
     declare_splits(tree, listing.items)
     readings, survey, kept = _read_files(tree, listing, report)
@@ -69,9 +71,11 @@ def scan_dataset(
     )
     _measure(tree, dataset, kept, report)
     _report_decisions(tree, dataset, sources, survey)
+    report(0.95)
     tree.findings += assign_groups(
         dataset.samples, declared_groups(tree, dataset.samples), options.group_duplicates
     )
+    report(0.99)
     dataset.findings = sorted(
         tree.findings + class_findings(dataset), key=lambda item: _LEVELS.index(item.level)
     )

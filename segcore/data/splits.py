@@ -145,7 +145,7 @@ def _hold_out(pool: list[Sample], fraction: float, rng: np.random.Generator) -> 
 
 
 def _k_folds(pool: list[Sample], folds: int, rng: np.random.Generator) -> list[NDArray[np.bool_]]:
-    """Deal out the groups, those that weigh most in any class first, each to the fold that lacks it most."""
+    """Deal out the groups, the weightiest in any class first, each to the fold that lacks it most."""
     groups, shares = _tabulate(pool)
     if len(shares) < folds:
         raise InputError(

@@ -41,6 +41,8 @@ class Survey:
     value_sets: Counter[tuple[int, ...]] = field(default_factory=Counter)
     """How many files hold exactly these numbers."""
     lossy: int = 0
+    repeats_colors: bool = False
+    """Some palette shows two indices in one colour, so its colours cannot be the classes."""
 
     def add(self, mask: Mask, histogram: Histogram) -> None:
         values, pixels, solid = histogram
@@ -57,6 +59,7 @@ class Survey:
         if not mask.lossy:
             self.value_sets[tuple(sorted(numbers.tolist()))] += 1
         if mask.stored_as == "palette":
+            self.repeats_colors |= len(set(colors.tolist())) < len(values)
             for index, color in zip(values.tolist(), colors.tolist(), strict=True):
                 self.colors_by_index[index].add(color)
         elif mask.stored_as == "grey":
@@ -67,7 +70,8 @@ class Survey:
         """Colour by index, if the palette files agree on one."""
         if any(len(colors) > 1 for colors in self.colors_by_index.values()):
             return None
-        return {index: min(colors) for index, colors in self.colors_by_index.items()} or None
+        palette = {index: min(colors) for index, colors in self.colors_by_index.items()}
+        return palette or None if self.repeats_colors or len(set(palette.values())) == len(palette) else None
 
     @property
     def looks_like_instances(self) -> bool:

@@ -31,19 +31,23 @@ def read_rows(tree: Tree, path: str) -> list[Row]:
         raise InputError(f"{path} is not a table ({error}): check its quotes") from error
     rows = [row for row in rows if any(row.cells)]
     used = sorted({column for row in rows for column, cell in enumerate(row.cells) if cell})
-    return [Row(row.line, [row.cell(column) for column in used]) for row in rows]
+    return [
+        Row(row.line, [row.cell(column) for column in used])
+        for row in rows
+        if "".join(row.cells).strip(" ,;")
+    ]
 
 
 def _delimiter(text: str) -> str:
-    """The one that cuts the most lines into the same number of cells."""
-    lines = [re.sub(r'"[^"]*"', "", line) for line in text[:200_000].splitlines() if line.strip()]
+    """The one that the most lines hold, and then the one that cuts them most evenly."""
+    lines = [re.sub(r'"[^"]*"', "", line) for line in text[:200_000].splitlines() if line.strip(" ,;\t")]
 
-    def agreement(delimiter: str) -> int:
+    def agreement(delimiter: str) -> tuple[int, int]:
         widths = Counter(line.count(delimiter) for line in lines if delimiter in line)
-        return max(widths.values(), default=0)
+        return widths.total(), max(widths.values(), default=0)
 
     best = max(_DELIMITERS, key=agreement)
-    return best if 2 * agreement(best) > len(lines) or agreement(best) > 2 else "\t"
+    return best if 2 * agreement(best)[0] > len(lines) or agreement(best)[0] > 2 else "\t"
 
 
 def heading(cell: str) -> str:

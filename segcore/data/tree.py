@@ -119,8 +119,12 @@ class Tree:
         """The rasters that the request allows as images."""
         return self.narrow(self.rasters, "images")
 
+    def rasters_with(self, text: str) -> list[str]:
+        """The rasters whose paths, in lower case, hold this text."""
+        return [path for path in self.rasters if text in f"/{path.lower()}"]
+
     def with_suffix(self, *suffixes: str) -> list[str]:
-        return [path for path in self.files if suffix_of(path) in suffixes]
+        return [path for path in self.files if path.lower().endswith(suffixes)]
 
     def annotations(self, *suffixes: str) -> list[str]:
         patterns = self.options.annotations

@@ -2,7 +2,7 @@
 
 from ..listing import Listing
 from ..options import DeclaredClass
-from ..tree import Tree, fold, stem_of
+from ..tree import Tree
 from .pairs import pair_files
 
 # The classes that the benchmark scores, in the order of their training ids: label id, name and colour.
@@ -31,12 +31,9 @@ _LABEL_IDS = range(34)
 
 
 def read_cityscapes(tree: Tree) -> Listing | None:
-    def ending_in(ending: str) -> list[str]:
-        return [path for path in tree.rasters if fold(stem_of(path)).endswith(ending)]
-
-    images = sorted(set(ending_in("_leftimg8bit")) & set(tree.images))
+    images = sorted(set(tree.rasters_with("_leftimg8bit.")) & set(tree.images))
     for ending in ("_gtfine_labelids", "_gtfine_labeltrainids", "_gtcoarse_labelids"):
-        if listing := pair_files(tree, images, ending_in(ending)):
+        if listing := pair_files(tree, images, tree.rasters_with(f"{ending}.")):
             break
     else:
         return None

@@ -59,7 +59,8 @@ def read_coco(tree: Tree) -> Listing | None:
             earlier, rival = items.setdefault(item.image, (path, item))
             if earlier != path and rival.shapes != item.shapes:
                 raise InputError(
-                    f'{earlier} and {path} both label {item.image}: choose with {{"annotations": "{earlier}"}}'
+                    f"{earlier} and {path} both label {item.image}: "
+                    f'choose with {{"annotations": "{earlier}"}}'
                 )
             rival.split = rival.split or item.split
     listing = Listing("shapes", [item for _, item in items.values()])

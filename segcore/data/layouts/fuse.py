@@ -11,7 +11,7 @@ from ..listing import Item, Listing
 from ..masks import read_mask
 from ..options import DeclaredClass
 from ..shapes import paint
-from ..tree import Tree, fold, stem_of
+from ..tree import Tree
 from .coco import read_coco
 from .pairs import pair_files
 
@@ -21,10 +21,10 @@ _SPECK_SHARE = 0.001
 
 
 def read_fuse(tree: Tree) -> Listing | None:
-    masks = [path for path in tree.rasters if fold(stem_of(path)).endswith("___fuse")]
+    masks = tree.rasters_with("___fuse.")
     if not masks:
         return None
-    renders = [path for path in tree.rasters if fold(stem_of(path)).endswith("___save")]
+    renders = tree.rasters_with("___save.")
     listing = pair_files(tree, sorted(set(tree.images) - {*masks, *renders}), masks)
     if listing:
         tree.report_files(
@@ -53,11 +53,11 @@ def _names_by_overlap(tree: Tree, items: list[Item]) -> list[DeclaredClass]:
     classes: list[tuple[int, DeclaredClass]] = []
     for color, counts in overlaps.items():
         fill, shared = counts.most_common(1)[0]
-        if color == 0 and counts.total() < _SPECK_SHARE * total:
-            continue
+        if color == 0 and fill and any(other[fill] > shared for other in overlaps.values()):
+            continue  # Black specks lie inside regions that have a colour of their own.
         if fill and 2 * shared > counts.total():
             classes.append((fill, DeclaredClass(name=polygons.classes[fill - 1].name, color=to_hex(color))))
-        elif color == 0:
+        elif color == 0 and counts.total() > _SPECK_SHARE * total:
             classes.append((0, DeclaredClass(name="background", color=to_hex(color))))
     named = {fill for fill, _ in classes}
     if unused := [source.name for source in polygons.classes if fills[source.value] not in named]:

@@ -10,7 +10,8 @@ from ..tables import Row, find_column, heading, read_rows
 from ..tree import Tree, fold, stem_of
 
 _TAG_HEADINGS = (
-    "tags", "tag", "labels", "label", "classes", "class", "classname", "categories", "category", "findinglabels",
+    "tags", "tag", "labels", "label", "classes", "class", "classname", "categories", "category",
+    "findinglabels",
 )  # fmt: skip
 _SPLIT_HEADINGS = ("split", "set", "subset")
 _TRUE = {"1", "1.0", "1,0", "1.00", "true", "yes", "y", "x"}

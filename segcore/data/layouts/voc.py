@@ -17,18 +17,20 @@ _MOST_FILES_TO_NAME_BY = 3000
 
 
 def read_voc(tree: Tree) -> Listing | None:
-    masks = [path for path in tree.rasters if matches(path, ["SegmentationClass", "SegmentationClassPNG"])]
+    masks = tree.rasters_with("/segmentationclass/") + tree.rasters_with("/segmentationclasspng/")
     if not masks:
         return None
-    images = [path for path in tree.images if not matches(folder_of(path), ["Segmentation[CO]*"])]
-    listing = pair_files(tree, [path for path in images if matches(path, ["JPEGImages"])] or images, masks)
+    listing = pair_files(tree, _photographs(tree), masks)
     if listing:
         listing.declared = declared_classes(tree) or _names_from_xml(tree, listing.items)
     return listing
 
 
 def read_voc_tags(tree: Tree) -> Listing | None:
-    index, vocabulary = ImageIndex(tree.images), Vocabulary(tree)
+    if not tree.annotations(".xml"):
+        return None
+    images = _photographs(tree)
+    index, vocabulary = ImageIndex(images), Vocabulary(tree)
     listing, strays = Listing("tags", []), []
     for path in tree.annotations(".xml"):
         if (names := _object_names(tree, path)) is None:
@@ -41,8 +43,13 @@ def read_voc_tags(tree: Tree) -> Listing | None:
         return None
     tree.report_files("warning", "no_image", "Annotations with no image are left out", strays)
     listing.classes = vocabulary.classes()
-    add_unlabelled(tree, listing, tree.images)
+    add_unlabelled(tree, listing, images)
     return listing
+
+
+def _photographs(tree: Tree) -> list[str]:
+    images = [path for path in tree.images if not matches(folder_of(path), ["Segmentation[CO]*"])]
+    return [path for path in images if matches(path, ["JPEGImages"])] or images
 
 
 def _object_names(tree: Tree, path: str) -> set[str] | None:

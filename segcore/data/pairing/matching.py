@@ -8,16 +8,16 @@ import json
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
-from os.path import commonprefix
 from typing import NamedTuple
 
 from ...errors import InputError
 from ..declared_splits import split_in
 from ..tree import fold, folder_of, stem_of, suffix_of
-from .words import Tokens, folder_tokens, tokens, without_ordinal
+from .words import Tokens, common_start, folder_tokens, tokens, without_ordinal
 
 Place = frozenset[Tokens]
 _LONGEST_AFFIX = 6
+_NOWHERE = "?"
 
 
 class _Rule(NamedTuple):
@@ -62,16 +62,35 @@ class _Side:
             keys[part] = (split,) if split else kept
         return keys
 
+    def places(self, keys: dict[str, Tokens], shared: set[Tokens]) -> dict[str, Place]:
+        """For each folder, the parts of its path that the other side has too, such as a split or a case."""
+        children: dict[tuple[str, ...], set[str]] = defaultdict(set)
+        paths = {folder: tuple(filter(None, folder.split("/"))) for folder in self.by_folder}
+        for parts in paths.values():
+            for depth, part in enumerate(parts):
+                children[parts[:depth]] |= set() if split_in(part) else {part}
+        # Among cases that both sides have, one that the other side lacks belongs nowhere.
+        cases = {
+            parent
+            for parent, names in children.items()
+            if sum(keys[name] in shared for name in names) > max(1, len(names) / 2)
+        }
+        return {
+            folder: frozenset(
+                keys[part] if keys[part] in shared else (_NOWHERE, part)
+                for depth, part in enumerate(parts)
+                if keys[part] in shared or (parts[:depth] in cases and not split_in(part))
+            )
+            for folder, parts in paths.items()
+        }
+
 
 def match_masks(images: list[str], masks: list[str]) -> list[Match]:
     """A match for each mask that has an image."""
     image_side, mask_side = _Side(images), _Side(masks)
     image_keys, mask_keys = image_side.part_keys(mask_side), mask_side.part_keys(image_side)
     shared = (set(image_keys.values()) & set(mask_keys.values())) - {()}
-    image_places, mask_places = (
-        {folder: frozenset(keys[p] for p in folder.split("/") if p) & shared for folder in side.by_folder}
-        for side, keys in ((image_side, image_keys), (mask_side, mask_keys))
-    )
+    image_places, mask_places = image_side.places(image_keys, shared), mask_side.places(mask_keys, shared)
     index = _Index(image_side, image_places, image_side.own_words(mask_side))
     own_words = mask_side.own_words(image_side)
     options = {
@@ -140,7 +159,7 @@ def _choose(mask: str, images: list[str]) -> str:
         images = [image for image in images if scores[image] == max(scores.values())]
     if len(images) > 1:
         apart = folder_of(images[0]) != folder_of(images[1])
-        pattern = folder_of(images[0]) if apart else f"*{images[0][len(commonprefix(images)) :]}"
+        pattern = folder_of(images[0]) if apart else f"*{images[0][common_start(images) :]}"
         raise InputError(
             f"{mask} could belong to {images[0]} or to {images[1]}: "
             f"choose the images with {json.dumps({'images': pattern})}"
@@ -173,7 +192,7 @@ class _Index:
     def candidates(self, stem: Tokens, own_words: set[str], place: Place) -> dict[_Rule, list[str]]:
         found: dict[_Rule, list[str]] = {}
         for key, rest in self._mask_forms(stem, own_words):
-            if place in self._inhabited:
+            if place in self._inhabited or any(part[0] == _NOWHERE for part in place):
                 entries = self._placed.get((place, key), {})
             else:
                 entries = {r: self._nearest(p, place) for r, p in self._anywhere.get(key, {}).items() if key}
@@ -203,7 +222,7 @@ def _constant_ends(stems: list[Tokens]) -> tuple[int, int]:
     """How many tokens all these names share at their start, and at their end."""
     if len(set(stems)) < 2:
         return 0, 0
-    return len(commonprefix(stems)), len(commonprefix([stem[::-1] for stem in stems]))
+    return common_start(stems), common_start([stem[::-1] for stem in stems])
 
 
 def _image_forms(stem: Tokens, own_words: set[str], ends: set[tuple[int, int]]) -> dict[Tokens, Tokens]:

@@ -58,7 +58,7 @@ def split_roles(tree: Tree) -> tuple[list[str], list[str]]:
         # Drawings are as flat as masks, and noise is not flat at all: go by the clearest difference.
         gaps = np.diff([family.score for family in families])
         cut = int(gaps.argmax()) + 1
-        if gaps.max() < 0.003 or (families[cut].look < 0 and families[cut].name <= 0):
+        if gaps.max() < 0.001 or (families[cut].look < 0 and families[cut].name <= 0):
             cut = len(families)
     images, masks = (
         sorted(p for family in part for p in family.files) for part in (families[:cut], families[cut:])

@@ -1,4 +1,4 @@
-"""When images have several masks: which are classes, which are parts of one mask, and which are not labels."""
+"""Where images have several masks: which are classes, which are parts of one, and which are not labels."""
 
 import json
 import re
@@ -6,7 +6,6 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations
-from os.path import commonprefix
 
 import cv2
 import numpy as np
@@ -15,9 +14,9 @@ from numpy.typing import NDArray
 from ...errors import InputError
 from ...images import decode_image, resize_image
 from ..masks import Mask, read_mask
-from ..tree import Tree, folder_of, name_of, stem_of
+from ..tree import Tree, name_of, stem_of
 from .matching import Match
-from .words import Tokens, folder_tokens
+from .words import Tokens, common_start, folder_tokens
 
 _NOT_LABELS = re.compile(
     r"inst(ances?)?|objects?|panoptic|superpixels?|vis|viz|visuali[sz].*|overlays?|previews?|fov"
@@ -161,8 +160,7 @@ def _drop(tree: Tree, variants: list[Variant], unwanted: list[Variant], what: st
 def _ambiguous(first: Variant, second: Variant, alternative: str) -> InputError:
     image = next(image for image in first.masks if image in second.masks)
     one, other = first.masks[image][0], second.masks[image][0]
-    ending = commonprefix([name_of(path)[::-1] for path in first.files])[::-1]
-    pattern = f"*{ending}" if first.folders == second.folders else (first.folders or [folder_of(one)])[-1]
+    pattern = f"*{one[len(one) - common_start([name_of(path)[::-1] for path in first.files]) :]}"
     if first.folders != second.folders:
         pattern = next((part for part in one.split("/")[-2::-1] if part not in other.split("/")), pattern)
     return InputError(

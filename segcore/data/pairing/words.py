@@ -1,6 +1,7 @@
 """Paths as sequences of words and numbers."""
 
 import re
+from collections.abc import Sequence
 from functools import lru_cache
 
 from ..tree import fold
@@ -26,3 +27,9 @@ def without_ordinal(name: str) -> str:
 @lru_cache(maxsize=4096)
 def folder_tokens(name: str) -> Tokens:
     return tokens(without_ordinal(name))
+
+
+def common_start(names: Sequence[Sequence[str]]) -> int:
+    """How many leading items all these share."""
+    columns = enumerate(zip(*names, strict=False))
+    return next((at for at, column in columns if len(set(column)) > 1), min(map(len, names)))

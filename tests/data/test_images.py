@@ -1,0 +1,77 @@
+import io
+import struct
+import zlib
+
+import cv2
+import numpy as np
+import pytest
+from PIL import Image, ImageOps
+
+from segcore.errors import InputError
+from segcore.images import ImageTooLarge, decode_image, image_size, resize_image
+from tests.data.trees import photo
+
+
+def saved(image, form, **options):
+    file = io.BytesIO()
+    (Image.fromarray(image) if isinstance(image, np.ndarray) else image).save(file, form, **options)
+    return file.getvalue()
+
+
+@pytest.mark.parametrize("form", ["JPEG", "PNG", "TIFF", "WEBP"])
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_images_come_out_upright(form, orientation):
+    exif = Image.Exif()
+    exif[0x0112] = orientation
+    data = saved(photo(0, (40, 20)), form, exif=exif)
+    expected = np.asarray(ImageOps.exif_transpose(Image.open(io.BytesIO(data))), int)
+    decoded = decode_image(data)
+    assert decoded.size == image_size(data) == ((20, 40) if orientation > 4 else (40, 20))
+    assert np.abs(decoded.pixels - expected).max() <= 2
+
+
+@pytest.mark.parametrize(
+    ("mode", "form"), [("L", "JPEG"), ("LA", "PNG"), ("CMYK", "JPEG"), ("P", "GIF"), ("1", "BMP")]
+)
+@pytest.mark.parametrize("size", [(350, 525), (33, 47), (1, 1)])
+def test_every_mode_and_size_gives_rgb(mode, form, size):
+    image = Image.fromarray(photo(0, size)).convert(mode)
+    pixels = decode_image(saved(image, form, quality=98)).pixels
+    assert (pixels.shape, pixels.dtype) == ((*size[::-1], 3), np.uint8)
+    assert np.abs(pixels - np.asarray(image.convert("RGB"), int)).mean() < 3
+
+
+@pytest.mark.parametrize("channels", [1, 3])
+@pytest.mark.parametrize("suffix", [".png", ".tif"])
+@pytest.mark.parametrize("top", [4095, 65535])
+def test_16_bit_ramps_stay_ramps(top, suffix, channels):
+    ramp = np.dstack([np.linspace(0, top, 256).round().astype(np.uint16)[None]] * channels)
+    assert decode_image(cv2.imencode(suffix, ramp)[1].tobytes()).pixels[0, :, 0].tolist() == list(range(256))
+
+
+def test_a_jpeg_is_decoded_no_smaller_than_asked():
+    decoded = decode_image(saved(photo(0, (400, 200)), "JPEG"), at_least=(90, 40))
+    assert (decoded.size, decoded.pixels.shape) == ((400, 200), (50, 100, 3))
+
+
+@pytest.mark.parametrize("form", ["JPEG", "PNG", "BMP", "WEBP", "GIF"])
+def test_a_truncated_file_is_an_input_error(form):
+    data = saved(photo(0), form)
+    with pytest.raises(InputError, match=r"damaged or truncated|not a readable image"):
+        decode_image(data[: len(data) * 3 // 4])
+
+
+@pytest.mark.filterwarnings("ignore::PIL.Image.DecompressionBombWarning")
+@pytest.mark.parametrize("side", [12_300, 60_000])
+def test_too_many_pixels_are_refused_from_the_header(side):
+    data = bytearray(saved(photo(0), "PNG"))
+    data[16:24] = struct.pack(">II", side, side)
+    data[29:33] = struct.pack(">I", zlib.crc32(data[12:29]))
+    with pytest.raises(ImageTooLarge, match="150 megapixels"):
+        decode_image(bytes(data))
+
+
+def test_resizing_does_not_alias():
+    stripes = np.zeros((512, 512, 3), np.uint8)
+    stripes[:, ::2] = 254
+    assert np.abs(resize_image(stripes, (57, 300)).astype(int) - 127).max() <= 1
