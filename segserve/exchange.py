@@ -6,6 +6,7 @@ whether the work is still wanted.
 """
 
 import asyncio
+import threading
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -95,10 +96,13 @@ def open_exchange(backend: Backend) -> Exchange:
 class MemoryExchange(Exchange):
     # One for the process, like the queues of the memory broker itself.
     _waiting: ClassVar[dict[str, tuple[bytes, asyncio.Future[Reply]]]] = {}
+    announcements: ClassVar[threading.Semaphore] = threading.Semaphore(0)
+    """Released for each message, to wake the worker."""
 
     async def submit(self, request: SegmentRequest, image: bytes) -> None:
         self._waiting.setdefault(request.id, (image, asyncio.get_running_loop().create_future()))
         self._announce(request)
+        self.announcements.release()
 
     async def reply(self, request_id: str, wait_s: float) -> Reply | None:
         _, future = self._waiting[request_id]

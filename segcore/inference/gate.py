@@ -17,6 +17,8 @@ MAX_CLASS_DISAGREEMENT = 0.1
 
 def accuracy_fault(exact: Metrics, quantised: Metrics) -> str | None:
     """What int8 loses on labelled images, if that is too much."""
+    if (aupr_loss := (exact.aupr or 0) - (quantised.aupr or 0)) > MAX_MIOU_LOSS:
+        return f"loses {aupr_loss:.4f} mean AUPR (the limit is {MAX_MIOU_LOSS})"
     losses = {
         before.name: (before.iou or 0) - (after.iou or 0)
         for before, after in zip(exact.per_class, quantised.per_class, strict=True)

@@ -165,6 +165,10 @@ def test_the_gate_s_limits(miou, iou, pixels, passes):
     assert (gate.accuracy_fault(scores(0.8, 0.5), scores(miou, iou)) is None) == passes
 
 
+def test_the_gate_guards_aupr_too():
+    assert "AUPR" in gate.accuracy_fault(Metrics(miou=0.5, aupr=0.7), Metrics(miou=0.5, aupr=0.69))
+
+
 def test_masks_made_on_the_device_are_those_made_on_the_host(predictor):
     on_device = Predictor(manifest(), EagerEngine(trained_network(), upsample_on_device=True))
     image = scene((333, 140))[0]

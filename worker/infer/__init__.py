@@ -9,8 +9,7 @@ from segserve.backend import Backend
 from segserve.exchange import SEGMENT_TASK, SegmentRequest
 
 from .segmenter import THREADS, Segmenter
-
-_MEMORY_POLL_S = 0.001
+from .transport import WokenTransport
 
 
 @contextmanager
@@ -23,6 +22,5 @@ def register(app: Celery, backend: Backend) -> Iterator[int]:
 
     app.task(segment, name=SEGMENT_TASK, shared=False)
     if backend.queue.is_memory:
-        # Every request waits out half of this interval.
-        app.conf.broker_transport_options = {"polling_interval": _MEMORY_POLL_S}
+        app.conf.broker_transport = WokenTransport
     yield THREADS

@@ -1,7 +1,8 @@
 """Engines run a network. Each imports its runtime only when it is chosen."""
 
-import ctypes.util
+import ctypes
 import logging
+import sys
 from functools import cache
 from pathlib import Path
 
@@ -57,10 +58,18 @@ def usual_tile_size(manifest: Manifest) -> Size | None:
 @cache
 def serves_on_gpu(device: str) -> bool:
     # Without a driver there is no need to spend seconds importing PyTorch to ask.
-    if device == "cpu" or (device == "auto" and ctypes.util.find_library("cuda") is None):
+    if device == "cpu" or (device == "auto" and not _has_cuda_driver()):
         return False
     import torch
 
     if device != "auto" and not (device.startswith("cuda") and torch.cuda.is_available()):
         raise InputError(f'The device {device!r} is not available. Use "auto" or "cpu".')
     return torch.cuda.is_available()
+
+
+def _has_cuda_driver() -> bool:
+    try:
+        ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+    except OSError:
+        return False
+    return True
