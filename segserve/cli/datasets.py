@@ -96,7 +96,9 @@ def scanned_dataset(client: "Client", argument: str, options: dict[str, Any], *,
             if name not in known:
                 show("Uploading", 0)
                 _upload(client, name, folder, files)
-        if name in known or client.dataset(name).options != options:
+        # A folder that was read in place before may have changed since.
+        is_stale = name in known and (known[name].status == "failed" or known[name].path == str(folder))
+        if is_stale or not options.items() <= client.dataset(name).options.items():
             client.rescan_dataset(name, **options)
         return client.wait_for_dataset(name, lambda dataset: show("Scanning", dataset.progress))
 

@@ -15,7 +15,8 @@ if TYPE_CHECKING:
     from segserve.client import Client
     from segserve.replies import Job
 
-JOB_QUEUES = ("train", "data")
+# Other commands use the service while a job holds it, so it gets an infer worker too.
+JOB_QUEUES = ("train", "data", "infer")
 _STAGES = {
     "scan": "Scanning",
     "prepare": "Splitting",

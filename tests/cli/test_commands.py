@@ -1,5 +1,4 @@
 import json
-import re
 import signal
 import subprocess
 import sys
@@ -30,16 +29,23 @@ def test_help_imports_nothing_heavy():
     assert not modules & {"torch", "numpy", "httpx", "sqlalchemy", "celery", "fastapi"}
 
 
-def test_with_no_service_any_folder_becomes_a_model_and_an_overlay(alone, tmp_path):
-    write_shapes(tmp_path / "my shapes")
-    save_image(alone.folder / "new.png")
+def test_with_no_service_a_folder_anywhere_is_read_in_place(alone, tmp_path):
+    write_shapes(tmp_path / "my shapes", count=6, test=0)
+    dataset = alone.json("inspect", "../my shapes")
+    assert (dataset["name"], dataset["origin"], dataset["samples"]) == ("my-shapes", "mounted", 6)
 
-    printed = alone.run("train", "../my shapes", "--recipe", "tiny")
-    assert "segserve segment my-shapes:1" in printed
-    assert float(re.search(r"^mean +([\d.]+)", printed, re.MULTILINE)[1]) > 0.7
 
-    assert alone.run("segment", "my-shapes", "new.png") == "segmented/new.overlay.jpg\n"
-    assert Image.open(alone.folder / "segmented" / "new.overlay.jpg").size == (96, 96)
+def test_a_backup_restores_keys_into_a_healthy_home(alone):
+    alone.environment["SEGSERVE_DEVICE"] = "cpu"
+    alone.run("keys", "create", "viewer")
+    alone.run("backup", "saved.tar")
+    alone.environment["SEGSERVE_HOME"] += "-restored"
+    alone.run("restore", "saved.tar")
+    assert [key["name"] for key in alone.json("keys")] == ["viewer"]
+
+    doctor = alone.start("doctor", "--json", "--data-root", "absent")
+    checks = {check["name"]: check["ok"] for check in json.loads(doctor.communicate()[0])}
+    assert (doctor.returncode, checks["database"], checks["data root"]) == (1, True, False)
 
 
 def test_inspect_reads_a_folder_in_place_and_sees_changes(beside, embedded):

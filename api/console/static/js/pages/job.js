@@ -25,19 +25,20 @@ export const runName = ({ fold, trial }) => (trial == null ? `Fold ${fold}` : `T
 export async function jobPage(id, signal) {
   let job = await get(url`/v1/jobs/${id}`);
   const epochs = new Map();
-  const [head, outcome, charts, runs, sample] = [jobHeading, jobOutcome, curves, runTable, preview].map(slot);
-  const state = slot(activity);
+  const [head, state, outcome, charts, runs] = [jobHeading, activity, jobOutcome, curves, runTable].map(slot);
+  const sample = preview();
+  let frame;
 
   function show() {
     const { progress: _, seconds, runs: __, ...settled } = job;
     const history = [...epochs.values()];
-    const shown = history.findLast(({ run_id }) => run_id === job.result?.best_run) ?? history.at(-1);
+    const shown = history.findLast(({ run_id, miou }) => miou != null && run_id === (job.result?.best_run ?? run_id));
     head.show(settled);
     state.show(job);
     outcome.show(settled, job.finished_at && seconds);
     charts.show(job.runs.map(({ id, fold, trial }) => ({ id, fold, trial })), history);
     runs.show(job.runs, job.result?.best_run);
-    sample.show(shown && { run: job.runs.find((run) => run.id === shown.run_id)?.id, epoch: shown.epoch });
+    if (shown) sample.show(shown);
   }
 
   const events = new EventSource(url`/v1/jobs/${id}/events`);
@@ -45,7 +46,8 @@ export async function jobPage(id, signal) {
   events.addEventListener("epoch", ({ data }) => {
     const epoch = JSON.parse(data);
     epochs.set(`${epoch.run_id} ${epoch.epoch}`, epoch);
-    requestAnimationFrame(show);
+    cancelAnimationFrame(frame);
+    frame = requestAnimationFrame(show);
   });
   events.addEventListener("job", ({ data }) => {
     job = JSON.parse(data);
@@ -132,15 +134,19 @@ function curves(runs, history) {
     card({ title: runs.length > 1 ? "Training loss" : "Loss", about: "By epoch" }, lineChart("Loss by epoch", losses)));
 }
 
-const preview = (latest) =>
-  latest?.run && card({ title: "Sample prediction", about: `After epoch ${latest.epoch}` },
-    h("figure", {}, captions("Image", "Truth", "Prediction"),
-      h("img", {
-        class: "picture",
-        src: url`/v1/runs/${latest.run}/preview?epoch=${latest.epoch}`,
-        alt: "An image beside its true and predicted labels",
-        onerror: ({ target }) => target.closest(".card").remove(),
-      })));
+/** It keeps one image element, so that the last picture stays until the next has come. */
+function preview() {
+  const picture = h("img", { class: "picture", alt: "An image beside its true and predicted labels" });
+  const element = card({ title: "Sample prediction", about: "Redrawn after each epoch" },
+    h("figure", {}, captions("Image", "Truth", "Prediction"), picture));
+  element.hidden = true;
+  picture.onload = picture.onerror = ({ type }) => (element.hidden = type === "error");
+  element.show = ({ run_id, epoch }) => {
+    const address = url`/v1/runs/${run_id}/preview?epoch=${epoch}`;
+    if (picture.getAttribute("src") !== address) picture.src = address;
+  };
+  return element;
+}
 
 function runTable(runs, best) {
   if (runs.length < 2) return null;
