@@ -59,19 +59,17 @@ def test_two_workers_share_the_folds_and_a_wrong_label_is_found(two_trainers):
         assert session.scalars(query, {"job": job_id}).all() == pytest.approx(scores)
 
 
-def test_tuning_prunes_hopeless_trials_and_its_best_recipe_trains_in_one_call(embedded, trained_on):
-    parent = trained_on(embedded)
-    dataset, other = parent["dataset"], embedded.add_shapes(count=5, test=0, seed=9)
-    rates = [0.02, 1e-7]
-    job_id = embedded.submit(
-        kind="tune", dataset=dataset, trials=6, recipe=TINY, space={"learning_rate": rates}
-    )
+def test_tuning_prunes_hopeless_trials_and_its_best_recipe_trains_in_one_call(embedded):
+    dataset, other = embedded.add_shapes(), embedded.add_shapes(count=5, test=0, seed=9)
+    # With this seed the hopeless rate comes third, when there are two trials to judge it by.
+    space = {"learning_rate": [0.02, 1e-7]}
+    job_id = embedded.submit(kind="tune", dataset=dataset, trials=3, seed=4, recipe=TINY, space=space)
     assert_refused(
         embedded.http.post(f"/v1/jobs/{job_id}/train", json={"model_name": "m"}), 409, "best recipe"
     )
     job = embedded.finished(job_id)
-    outcomes = {(run["params"]["learning_rate"], run["status"]) for run in job["runs"]}
-    assert (1e-7, "pruned") in outcomes, job["runs"]
+    outcomes = [(run["params"]["learning_rate"], run["status"]) for run in job["runs"]]
+    assert outcomes == [(0.02, "succeeded"), (0.02, "succeeded"), (1e-7, "pruned")]
     assert job["result"]["best_params"] == {"learning_rate": 0.02}
     assert job["metrics"]["val"]["miou"] == max(
         run["metrics"]["miou"] for run in job["runs"] if run["metrics"]

@@ -8,7 +8,6 @@ from sqlalchemy.orm import Session
 from segcore.data import has_changed
 from segcore.training import tuning
 from segcore.training.recipe import Recipe
-from segcore.training.run import train_run
 from segcore.training.task import EpochRecord, Observer, Plan, RunResult, RunTask
 from segserve.artifacts import describe_artifacts
 from segserve.job_requests import TrainRequest, TuneRequest, parse_request
@@ -34,6 +33,8 @@ def perform(attempt: Attempt) -> None:
             logger.info("The dataset changed while the job waited, so the job is planned again")
             return
         logger.warning("The dataset has changed since the job began; the job keeps the samples that it had")
+    from segcore.training.run import train_run  # Loading torch takes seconds, so the checks come first.
+
     leave_memory_for_serving(attempt.settings.device)
     attempt.saves_before_stopping = True
     try:
