@@ -11,7 +11,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import redis
 import redis.asyncio
@@ -125,7 +125,9 @@ class MemoryExchange(Exchange):
     def answer(self, request_id: str, reply: Reply) -> None:
         if waiting := self._waiting.get(request_id):
             _, future = waiting
-            future.get_loop().call_soon_threadsafe(lambda: future.done() or future.set_result(reply))
+            future.get_loop().call_soon_threadsafe(
+                lambda: None if future.done() else future.set_result(reply)
+            )
 
 
 class RedisExchange(Exchange):
@@ -134,7 +136,11 @@ class RedisExchange(Exchange):
         settings = backend.settings
         self._lifetime_ms = int(settings.segment_timeout_s * 1000) + 5000
         # Each waiting request holds a connection.
-        options = {"socket_timeout": 10, "socket_connect_timeout": 2, "max_connections": 2**16}
+        options: dict[str, Any] = {
+            "socket_timeout": 10,
+            "socket_connect_timeout": 2,
+            "max_connections": 2**16,
+        }
         # One retry replaces a pooled connection that a restart of Redis has closed.
         self._redis = redis.Redis.from_url(settings.broker_url, retry=Retry(NoBackoff(), 1), **options)
         self._async_redis = redis.asyncio.Redis.from_url(
@@ -153,7 +159,8 @@ class RedisExchange(Exchange):
         with _broker_errors():
             # Answering deletes the image, so look for the image first: then a reply cannot slip between.
             steps = self._async_redis.pipeline(transaction=False)
-            steps.exists(_image_key(request_id)).blpop([_reply_key(request_id)], wait_s)
+            steps.exists(_image_key(request_id))
+            steps.blpop([_reply_key(request_id)], wait_s)
             had_image, popped = await steps.execute()
         if popped is None:
             if not had_image:
@@ -182,7 +189,9 @@ class RedisExchange(Exchange):
         with _broker_errors():
             steps = self._redis.pipeline(transaction=False)
             steps.rpush(key, reply.outcome.model_dump_json().encode() + b"\n" + reply.content)
-            steps.pexpire(key, self._lifetime_ms).unlink(_image_key(request_id)).execute()
+            steps.pexpire(key, self._lifetime_ms)
+            steps.unlink(_image_key(request_id))
+            steps.execute()
 
 
 def _image_key(request_id: str) -> str:

@@ -9,6 +9,7 @@ from typing import Any
 import onnx
 import torch
 from torch import Tensor, nn
+from torch.onnx import register_custom_op_symbolic  # type: ignore[attr-defined]
 
 from segcore.errors import InputError
 from segcore.inference.bundle import load_network
@@ -31,7 +32,8 @@ class _Standalone(nn.Module):
 
     def forward(self, image: Tensor, mask_size: Tensor) -> tuple[Tensor, Tensor]:
         logits = self.network(image.permute(0, 3, 1, 2).float())
-        full = nn.functional.interpolate(logits, (mask_size[0], mask_size[1]), mode="bilinear")
+        size: Any = mask_size[0], mask_size[1]  # Tensors, so that the trace keeps the size variable.
+        full = nn.functional.interpolate(logits, size, mode="bilinear")
         labels = full > self.thresholds if self.overlapping else self.ids[full.argmax(dim=1)]
         return labels.to(torch.uint8), logits
 
@@ -56,7 +58,7 @@ def export_onnx(bundle: Path, path: Path) -> None:
         mask_axes.remove("class")
     traced = io.BytesIO()
     with warnings.catch_warnings(action="ignore"):
-        torch.onnx.register_custom_op_symbolic("aten::_upsample_bicubic2d_aa", _antialiased_bicubic, _OPSET)
+        register_custom_op_symbolic("aten::_upsample_bicubic2d_aa", _antialiased_bicubic, _OPSET)
         try:
             torch.onnx.export(
                 model,

@@ -12,7 +12,7 @@ def small_regions(plane: Bytes, min_area: int) -> NDArray[np.bool_]:
     _, labels, stats, _ = cv2.connectedComponentsWithStats(plane, connectivity=8)
     is_small = stats[:, cv2.CC_STAT_AREA] < min_area
     is_small[0] = False
-    return np.asarray(is_small[labels])
+    return np.asarray(is_small[np.asarray(labels, np.int32)])
 
 
 def absorb_small_regions(mask: Bytes, ids: list[int], min_area: int) -> None:
@@ -30,4 +30,4 @@ def absorb_small_regions(mask: Bytes, ids: list[int], min_area: int) -> None:
         small.view(np.uint8), cv2.DIST_L2, 3, labelType=cv2.DIST_LABEL_PIXEL
     )
     # The pixels that stay are numbered from 1 in reading order.
-    mask[small] = mask[~small][nearest[small] - 1]
+    mask[small] = mask[~small][np.asarray(nearest, np.int32)[small] - 1]

@@ -27,11 +27,11 @@ class Layer:
 
     @property
     def is_depthwise(self) -> bool:
-        return self.weights.shape[2] == 1
+        return bool(self.weights.shape[2] == 1)
 
     @property
     def is_pooled(self) -> bool:
-        return self.node.get_input_partial_shape(0).is_static
+        return bool(self.node.get_input_partial_shape(0).is_static)
 
     @property
     def rank(self) -> int:
@@ -121,7 +121,7 @@ def _quantise_layer(layer: Layer, seen: InputRange) -> None:
         limits = layer.along_channels(low * step), layer.along_channels(high * step)
         counts = ops.fake_quantize(node.input_value(0), *limits, low, high, 256)
     else:  # The CPU plugin takes limits for each channel only along axis 1.
-        in_steps = ops.multiply(node.input_value(0), layer.along_channels(1 / step))
+        in_steps = ops.multiply(node.input_value(0), layer.along_channels(np.reciprocal(step)))
         counts = ops.fake_quantize(in_steps, low, high, low, high, 256)
     weights = layer.weights * step.reshape(groups, 1, inputs, 1)
     # Without VNNI, x86 sums pairs of products in 16 bits, which full 8-bit weights would overflow.

@@ -15,7 +15,13 @@ _REGIONS_LISTED = 100
 
 def encode(prediction: Prediction, source: bytes | Path) -> bytes:
     width, height = prediction.size
-    absent = {"area": 0, "share": 0.0, "confidence": None, "regions": 0, "largest_regions": []}
+    absent: dict[str, Any] = {
+        "area": 0,
+        "share": 0.0,
+        "confidence": None,
+        "regions": 0,
+        "largest_regions": [],
+    }
     found = {
         extent.info.id: {
             "area": extent.area,
