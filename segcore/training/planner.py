@@ -25,6 +25,7 @@ _SCENE_PIXELS = 640 * 352
 _SMALLEST_PIXELS = 128 * 128
 _TINY_OBJECT = 4.0
 """An object whose side would be fewer pixels than this in a whole view needs patches."""
+_SELDOM = 0.25
 _GPU_BYTES_A_PIXEL = 2500
 
 
@@ -35,7 +36,11 @@ class _Facts:
     """The median image."""
     one_size: bool
     smallest_object: float
-    """The median side of the objects of the class that has the smallest, in the median image's pixels."""
+    """The side of an average object, in the class that has the smallest."""
+    usual_object: float
+    """The same, in the median class."""
+    class_frequency: float
+    """The share of images that show the median class."""
     overlapping: bool
     sided: bool
     """Whether a class is named for the left or the right."""
@@ -46,8 +51,11 @@ class _Facts:
     def pixels(self) -> float:
         return self.size[0] * self.size[1]
 
+    def shrink_to(self, pixels: float) -> float:
+        return min(1, math.sqrt(pixels / self.pixels))
+
     def object_side_at(self, pixels: float) -> float:
-        return self.smallest_object * min(1, math.sqrt(pixels / self.pixels))
+        return self.smallest_object * self.shrink_to(pixels)
 
     @property
     def has_tiny_objects(self) -> bool:
@@ -61,8 +69,11 @@ class _Facts:
 
     @property
     def suits_tokens(self) -> bool:
-        affordable = self.token_pixels >= 224 * 224
-        return affordable and self.object_side_at(self.token_pixels) >= 2 * _TOKEN_SIDE
+        """Whether telling what a thing is matters more than tracing its edge."""
+        if self.token_pixels < 224 * 224 or self.has_tiny_objects:
+            return False
+        side = self.usual_object if self.class_frequency < _SELDOM else self.smallest_object
+        return side * self.shrink_to(self.token_pixels) >= 3 * _TOKEN_SIDE
 
 
 def plan_run(task: RunTask, hardware: Hardware, parent: Manifest | None = None) -> Plan:
@@ -100,12 +111,17 @@ def plan_run(task: RunTask, hardware: Hardware, parent: Manifest | None = None) 
 def _gather(dataset: Dataset, images: int, hardware: Hardware, seconds: float) -> _Facts:
     widths, heights = zip(*(sample.size for sample in dataset.samples), strict=True)
     size = statistics.median(widths), statistics.median(heights)
-    sides = [info.object_sizes.median for info in dataset.classes if info.object_sizes and info.id > 0]
+    # From the mean area: stray specks outnumber real objects in many masks, and would set the median.
+    sides = [
+        math.sqrt(info.pixels / info.object_sizes.count) for info in dataset.classes if info.object_sizes
+    ]
     return _Facts(
         images=images,
         size=size,
         one_size=len(set(widths)) == len(set(heights)) == 1,
         smallest_object=min(sides, default=min(size)),
+        usual_object=statistics.median(sides or size),
+        class_frequency=statistics.median(info.images for info in dataset.classes) / len(dataset.samples),
         overlapping=dataset.overlapping,
         sided=any(
             re.search(r"(?<![a-z])(left|right)(?![a-z])", info.name.lower()) for info in dataset.classes

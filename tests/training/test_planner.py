@@ -13,10 +13,13 @@ CPU = Hardware("cpu", 2)
 
 
 def plan(size, object_side, *, recipe="auto", budget=300, hardware=CPU, name="thing", overlapping=False):
-    sizes = ObjectSizes(count=100, p10=object_side / 2, median=object_side, p90=object_side * 2)
+    # Most of the regions are specks, as in many real masks.
+    sizes = ObjectSizes(count=100, p10=1, median=1, p90=object_side * 2)
     classes = [
-        DatasetClass(id=0, name="background", color="#000000"),
-        DatasetClass(id=1, name=name, color="#ff0000", object_sizes=sizes),
+        DatasetClass(id=0, name="background", color="#000000", images=100),
+        DatasetClass(
+            id=1, name=name, color="#ff0000", pixels=100 * object_side**2, images=100, object_sizes=sizes
+        ),
     ]
     samples = [Sample(name=str(number), size=size) for number in range(100)]
     task = RunTask(
