@@ -19,15 +19,15 @@ PAIR_SIZE = (64, 64)
 
 
 def _measure(folder: Path) -> str:
-    start = time.perf_counter()
+    start, cpu_start = time.perf_counter(), time.process_time()
     reports = [start]
     dataset = scan_dataset(folder, progress=lambda _: reports.append(time.perf_counter()))
-    scanned = time.perf_counter()
+    scanned, cpu = time.perf_counter(), time.process_time() - cpu_start
     plan_splits(dataset)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
     silence = max(later - earlier for earlier, later in pairwise(reports))
     return (
-        f"{len(dataset.samples):>6} images  scan {scanned - start:5.1f} s  "
+        f"{len(dataset.samples):>6} images  scan {scanned - start:5.1f} s ({cpu:.1f} s of CPU)  "
         f"split {time.perf_counter() - scanned:4.1f} s  peak {peak / 1e6:4.0f} MB  "
         f"longest wait for progress {silence:.1f} s"
     )

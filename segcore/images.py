@@ -11,6 +11,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 from PIL import ExifTags, Image, UnidentifiedImageError
+from PIL.ImageFile import ImageFile
 
 from .errors import InputError
 
@@ -51,7 +52,7 @@ class DecodedImage:
 
 
 @contextmanager
-def open_image(source: bytes | Path) -> Iterator[Image.Image]:
+def open_image(source: bytes | Path) -> Iterator[ImageFile]:
     """Open a header and check it. Faults of the file, in the body of the block too, are `InputError`s."""
     too_large = f"the image has more than {MAX_PIXELS // 10**6} megapixels: shrink it or cut it into tiles"
     try:
@@ -140,7 +141,7 @@ def exif_orientation(image: Image.Image) -> int:
         return 1
     # The base method, because the PNG one decodes the whole file in search of a late chunk.
     orientation = Image.Image.getexif(image).get(ExifTags.Base.Orientation)
-    return int(orientation) if orientation in range(1, 9) else 1
+    return orientation if isinstance(orientation, int) and 1 <= orientation <= 8 else 1
 
 
 def upright_size(size: Size, orientation: int) -> Size:
@@ -181,7 +182,7 @@ def _rgb(image: Image.Image) -> Pixels:
     return np.array(image if image.mode == "RGB" else image.convert("RGB"))
 
 
-def _deep_values(image: Image.Image, source: bytes | Path) -> NDArray[Any] | None:
+def _deep_values(image: ImageFile, source: bytes | Path) -> NDArray[Any] | None:
     """The values of an image with more than 8 bits a channel, or None for any other."""
     if image.mode.startswith(("I", "F")):
         return np.asarray(image)

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Sequence
 from itertools import takewhile
 from typing import Any
 
@@ -22,7 +23,7 @@ _NAME = ("name", "classname", "classnames", "labelname", "title", "class", "clas
          "category", "categories", "names")  # fmt: skip
 _VALUE = ("pixelvalue", "value", "id", "idx", "index", "classid", "labelid", "classindex", "code")
 _COLOR = ("color", "colour", "rgb", "hex", "colorrgb", "colourrgb", "hexcolor")
-_NUMBER = r"-?\d+(?:\.0+)?"
+_NUMBER = r"-?\d{1,12}(?:\.\d+[eE]\+\d\d|[eE]\+\d\d|\.0+)?"
 _GAP = r"[\s,;:=()\[\]|]"
 
 
@@ -152,7 +153,7 @@ def _from_rows(rows: list[Row], path: str) -> list[DeclaredClass]:
 
 
 def _from_columns(
-    row: Row, name: int, value: int | None, colors: list[int | None], path: str
+    row: Row, name: int, value: int | None, colors: Sequence[int | None], path: str
 ) -> DeclaredClass:
     color = _color(" ".join(row.cell(column) for column in colors))
     if (
@@ -208,7 +209,7 @@ def _from_lines(rows: list[Row], path: str) -> list[DeclaredClass]:
             raise _unlike(row, path)
         stop = len(words) - 2 * after
         channels.append([int(float(word)) for word in words[: 2 * before : 2] + words[stop + 1 :: 2]])
-        name = " ".join("".join(words[2 * before : stop]).split()).strip('"')
+        name = " ".join("".join(words[2 * before : stop]).partition("\t")[0].split()).strip('"')
         classes.append(DeclaredClass(name=name + ")" * (name.count("(") - name.count(")"))))
     has_value = before + after != 3 and not all(numbers[3:] == [255] for numbers in channels)
     for row, entry, numbers in zip(rows[start:], classes, channels, strict=True):

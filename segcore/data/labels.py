@@ -44,7 +44,7 @@ def flatten_labels(dataset: Dataset, labels: Labels) -> Labels:
     if labels.ndim == 2:
         return labels
     flat = np.full(labels.shape[1:], dataset.classes[0].id, np.uint8)
-    flat[labels.min(axis=0) == IGNORE] = IGNORE
+    flat[labels.min(axis=0, initial=IGNORE) == IGNORE] = IGNORE
     for plane, info in sorted(
         zip(labels, dataset.classes[1:], strict=True), key=lambda pair: -pair[1].pixels
     ):

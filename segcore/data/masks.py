@@ -74,7 +74,7 @@ def _stored_values(image: Image.Image, source: bytes | Path) -> NDArray[Any]:
         if decoded is None:
             raise InputError("the image is damaged or truncated: save or copy it again")
         if decoded.dtype == np.uint16:
-            decoded = (decoded if decoded[..., :3].max() < 256 else decoded >> 8).astype(np.uint8)
+            decoded = (decoded if decoded[..., :3].max() < 256 else decoded // 256).astype(np.uint8)
         bgra = decoded if decoded.shape[2] == 4 else cv2.cvtColor(decoded, cv2.COLOR_BGR2BGRA)
         return bgra.view(np.uint32)[..., 0]
     data = image.convert("RGB").tobytes("raw", "BGRX")

@@ -44,6 +44,12 @@ def plan_splits(
         pool, sides = train + declared, [np.arange(len(train) + len(declared)) >= len(train)]
     else:
         sides = [_hold_out(pool, val_fraction, rng)]
+        if val_fraction and len(pool) == 1:
+            raise InputError(
+                "the dataset is too small: one image cannot both train and validate, so add more"
+            )
+        if val_fraction and pool and not sides[0].any():
+            plan.notes.append("The dataset is too small to validate on: all of its images form one group.")
     if sides[0].all():
         raise InputError(_why_nothing_trains(dataset, plan))
     for in_val in sides:
@@ -150,7 +156,7 @@ def _k_folds(pool: list[Sample], folds: int, rng: np.random.Generator) -> list[N
     if len(shares) < folds:
         raise InputError(
             f"{folds} folds need {folds} groups, but the {len(pool)} images form only {len(shares)}, as near "
-            f"duplicates and declared groups stay together: ask for at most {len(shares)} folds, or add images"
+            f"duplicates and declared groups stay together: ask for {len(shares)} folds or fewer"
         )
     weights = np.r_[max(1, shares.shape[1] - 1), np.ones(shares.shape[1] - 1)]
     held, fold_of = np.zeros((folds, shares.shape[1])), np.empty(len(shares), int)
@@ -166,8 +172,6 @@ def _class_notes(dataset: Dataset, plan: SplitPlan) -> list[str]:
     for number, fold in enumerate(plan.folds):
         train, val = ({tag for name in names for tag in present[name]} for names in (fold.train, fold.val))
         where = f" in fold {number}" if len(plan.folds) > 1 else ""
-        if not fold.val:
-            notes.append("No images are held out for validation.")
         for side, lacking in (("training", val - train), ("validation", train - val if fold.val else set())):
             if names := [info.name for info in dataset.classes if info.id in lacking]:
                 notes.append(f"No {side} image{where} shows {', '.join(names)}.")

@@ -11,6 +11,9 @@ from .tree import Tree, fold
 
 _DELIMITERS = ("\t", ";", ",", "|")
 
+# Lists of images often carry a column of run lengths, far longer than the default limit.
+csv.field_size_limit(2**28)
+
 
 class Row(NamedTuple):
     line: int

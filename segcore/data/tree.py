@@ -166,7 +166,7 @@ class Tree:
 
     def text(self, path: str) -> str:
         try:
-            return self.annotation_bytes(path).decode("utf-8-sig")
+            return unicodedata.normalize("NFC", self.annotation_bytes(path).decode("utf-8-sig"))
         except UnicodeDecodeError as error:
             raise InputError(f"{path} is not UTF-8 text: save it as UTF-8") from error
 

@@ -105,7 +105,7 @@ def test_labelme_shapes(tmp_path):
     patch = io.BytesIO()
     Image.fromarray(np.eye(4, dtype=bool)).save(patch, "PNG")
     shapes = [
-        {"label": "Box", "shape_type": "rectangle", "points": [[23, 23], [8, 8]]},
+        {"label": "Box", "shape_type": "Rectangle", "points": [[23, 23], [8, 8]]},
         {
             "label": "box",
             "shape_type": "mask",
@@ -235,6 +235,7 @@ def test_one_folder_a_class_gives_tags(tmp_path):
 @pytest.mark.parametrize(
     ("files", "message"),
     [
+        ({"a.jpg": photo(0), "a.json": '{"shapes": [,]}'}, r"could be read.*a\.json is not valid JSON"),
         ({"a.nii.gz": b""}, r"holds no images \(1 .gz\)"),
         ({"a.jpg": photo(0), "b.jpg": photo(1)}, "no labels were found"),
         (

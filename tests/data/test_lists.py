@@ -20,7 +20,7 @@ SAVED_AS = {
 }
 COLOR_LISTS = {
     "class_dict.csv": "name,r,g,b\nsky,0,0,0\nred disc,200,30,30\nbox 2,30,60,220\n",
-    "colors.csv": "0,0,0,sky\n200,30,30,red disc\n30,60,220,box 2\n",
+    "colors.csv": "0,0,0,sky,checked\n2E+02,30,30,red disc,new\n30,60,220,box 2,\n",
     "classes.csv": "id,name,color\n0,sky,#000000\n1,red disc,#C81E1E\n2,box 2,#1e3cdc\n",
     "palette.csv": "sky,0,0,0\nred disc,200,30,30\nbox 2,30,60,220\n",
     "label_colors.txt": "0 0 0\tsky\n200 30 30\tred disc\n30 60 220\tbox 2\n",
@@ -90,7 +90,7 @@ def test_tag_tables_give_the_clean_result(tmp_path, saved_as):
         "image,tags\n000.jpg,cat dog\n001.jpg,Cat\n002.jpg,\n003.jpg,dog\n",
         'tags,file\n"cat, dog",images\\000.JPG\ncat,001.jpg\n,002.jpg\ndog,003.jpg\n',
         "id,tags\n0,cat|dog\n1,cat\n2,\n3,dog\n",
-        "image,cat,dog\n000,1,1\n001,TRUE,0\n002,0,\n003,0,1.0\n",
+        "image,cat,dog\n000,1,1\n001,TRUE,0\n002,0,\n003,0,1E+00\n",
         "image,label\n000.jpg,cat\n000.jpg,dog\n001.jpg,cat\n002.jpg,none\n003.jpg,dog\n",
         "000.jpg,cat,dog\n001.jpg,cat\n002.jpg\n003.jpg,dog\n",
     ):

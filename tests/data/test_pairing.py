@@ -245,6 +245,12 @@ def test_graded_agreement_maps_are_cut_at_a_reported_threshold(tmp_path):
     )
 
 
+def test_a_folder_named_after_the_task_does_not_make_masks_of_photographs(tmp_path):
+    build(tmp_path / "first", "lgg")
+    build(tmp_path / "mri-segmentation", "lgg")
+    assert len(scan(tmp_path).samples) == 18
+
+
 def test_clutter_has_no_effect(tmp_path):
     build(tmp_path, "korean")
     clean = scan(tmp_path)

@@ -56,7 +56,7 @@ def test_football(scanned):
     ]
     groups = {int(re.search(r"\((\d+)\)", sample.name)[1]): sample.group for sample in dataset.samples}
     assert {frame for frame, group in groups.items() if group == groups[14]} == {14, *range(71, 83)}
-    assert groups[6] == groups[12] != groups[14]
+    assert groups[16] == groups[19] != groups[20]
     assert dataset.splits == {"train": 80, "test": 20}
     sample = dataset.samples[0]
     shown = np.array([info.rgb for info in dataset.classes])[load_labels(dataset, sample)]

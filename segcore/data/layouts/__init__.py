@@ -65,6 +65,8 @@ def find_layout(tree: Tree) -> Listing:
             _refuse_rivals([listing for listing, _ in found])
             tree.findings = earlier + hints + found[0][1]
             return found[0][0]
+    if unreadable := [item.message for item in hints if item.code == "unreadable"]:
+        raise InputError(f"no annotation file could be read. {unreadable[0]}")
     raise InputError(" ".join([_nothing_found(tree), *(item.message for item in earlier + hints)]))
 
 

@@ -76,11 +76,12 @@ def read_labelme(tree: Tree) -> Listing | None:
 
 
 def _shape(shape: _Shape, value: int) -> Shape | None:
-    kind, fewest = _KINDS.get(shape.shape_type or "polygon", (None, 0))
+    shape_type = (shape.shape_type or "polygon").strip().lower()
+    kind, fewest = _KINDS.get(shape_type, (None, 0))
     points = shape.points[:2] if kind == "circle" else shape.points
     if not kind or len(points) < fewest or (kind == "bitmap" and not _is_picture(shape.mask)):
         return None
-    if shape.shape_type == "rectangle" and len(points) == 2:
+    if shape_type == "rectangle" and len(points) == 2:
         (left, top), (right, bottom) = points
         points = [(left, top), (right, top), (right, bottom), (left, bottom)]
     flat = [number for point in points for number in point]

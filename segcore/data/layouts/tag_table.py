@@ -14,8 +14,8 @@ _TAG_HEADINGS = (
     "findinglabels",
 )  # fmt: skip
 _SPLIT_HEADINGS = ("split", "set", "subset")
-_TRUE = {"1", "1.0", "1,0", "1.00", "true", "yes", "y", "x"}
-_FALSE = {"", "0", "0.0", "0,0", "0.00", "-1", "false", "no", "n"}
+_TRUE = re.compile(r"1([.,]0*)?(e\+00)?|true|yes|y|x", re.IGNORECASE)
+_FALSE = re.compile(r"|0([.,]0*)?(e\+00)?|-1|false|no|n", re.IGNORECASE)
 _NO_TAGS = {"", "-", "none", "n/a", "na", "nan", "null", "no finding"}
 
 
@@ -82,9 +82,9 @@ def _tags(header: Row, rows: list[Row], images: int, vocabulary: Vocabulary, pat
     others = [at for at in range(width) if at not in (images, find_column(header, *_SPLIT_HEADINGS))]
     column = find_column(header, *_TAG_HEADINGS)
     if column is None and header.cells:
-        odd = {at: [row for row in rows if fold(row.cell(at)) not in _TRUE | _FALSE] for at in others}
+        odd = {at: [row for row in rows if not _is_flag(row.cell(at))] for at in others}
         flags = [at for at in others if heading(header.cell(at)) and 2 * len(odd[at]) < len(rows)]
-        flags = [at for at in flags if not odd[at] or any(fold(row.cell(at)) in _TRUE for row in rows)]
+        flags = [at for at in flags if not odd[at] or any(_TRUE.fullmatch(row.cell(at)) for row in rows)]
         for at in flags:
             if odd[at]:
                 raise InputError(
@@ -93,7 +93,7 @@ def _tags(header: Row, rows: list[Row], images: int, vocabulary: Vocabulary, pat
                 )
             vocabulary.value(header.cell(at), occurs=False)
         if flags:
-            return [[header.cell(at) for at in flags if fold(row.cell(at)) in _TRUE] for row in rows]
+            return [[header.cell(at) for at in flags if _TRUE.fullmatch(row.cell(at))] for row in rows]
         if len([at for at in others if header.cell(at)]) != 1:
             raise InputError(
                 f'{path} has no clear column of tags: head it "tags", or give a 0/1 column a class'
@@ -108,6 +108,10 @@ def _tags(header: Row, rows: list[Row], images: int, vocabulary: Vocabulary, pat
         else []
         for cell in cells
     ]
+
+
+def _is_flag(cell: str) -> bool:
+    return bool(_TRUE.fullmatch(cell) or _FALSE.fullmatch(cell))
 
 
 def _spaces_are_in_names(cells: list[str], title: str, vocabulary: Vocabulary) -> bool:

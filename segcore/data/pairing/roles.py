@@ -22,15 +22,15 @@ _MASK_WORD = re.compile(
 _IMAGE_WORD = re.compile(
     r"(train|test|val)?(images?|imgs?)|photos?|raw|originals?|inputs?|rgb|frames?|scans?"
 )
-_PROBES = 3
+_PROBED_SIZES = (0.5, 0.7, 0.9)
 _PROBE_SIDE = 384
 
 
 @dataclass
 class _Family:
     files: list[str]
-    name: int
-    """1 if it is called a mask, -1 if an image."""
+    name: float
+    """From 1 if it is called a mask to -1 if an image."""
     look: float = 0.0
     """From -1 for a photograph to 1 for flat areas of few colours."""
     colors: float = 1.0
@@ -112,14 +112,15 @@ def _words(path: str) -> list[tuple[str, ...]]:
     return [*map(folder_tokens, folder_of(path).split("/")), tokens(stem_of(path))]
 
 
-def _called(parts: list[tuple[str, ...]], everywhere: set[str]) -> int:
+def _called(parts: list[tuple[str, ...]], everywhere: set[str]) -> float:
     """The innermost telling word decides, but masks are often named after their images."""
     verdicts = []
     for part in parts:
         words = [word for word in part if word not in everywhere]
         is_mask = any(_MASK_WORD.fullmatch(word) and not word.startswith("unl") for word in words)
         verdicts.append(1 if is_mask else -int(any(map(_IMAGE_WORD.fullmatch, words))))
-    by_folder = next(filter(None, reversed(verdicts[:-1])), 0)
+    # An outer folder may be named after the whole task, as in `lung-segmentation`.
+    by_folder = verdicts[-2] or next(filter(None, reversed(verdicts[:-2])), 0) / 2
     return 1 if verdicts[-1] > 0 else by_folder or verdicts[-1]
 
 
@@ -127,7 +128,7 @@ def _probe(tree: Tree, family: _Family) -> None:
     """Look at a few files. A blank one says nothing, so prefer the larger half."""
     by_size = sorted(family.files, key=lambda path: tree.stamps[path][0])
     looks = []
-    for share in (0.5, 0.7, 0.9)[:_PROBES]:
+    for share in _PROBED_SIZES:
         path = by_size.pop(int(share * len(by_size))) if by_size else None
         if path and (look := _look(tree, path)):
             looks.append(look)

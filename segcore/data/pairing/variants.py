@@ -175,12 +175,14 @@ def _small(mask: Mask, values: NDArray[np.int32]) -> NDArray[np.int32]:
     columns, rows = (
         (np.arange(n) + 0.5) * side // n for n, side in zip(_PROBE_SIZE, (width, height), strict=True)
     )
-    return values[np.searchsorted(mask.runs.starts, rows[:, None] * width + columns, side="right") - 1]
+    return np.asarray(
+        values[np.searchsorted(mask.runs.starts, rows[:, None] * width + columns, side="right") - 1]
+    )
 
 
 def _foreground(mask: Mask) -> NDArray[np.bool_]:
     levels = mask.levels(mask.runs.values)
-    return _small(mask, levels) > levels.max() // 2
+    return _small(mask, levels) > int(levels.max()) // 2
 
 
 def _is_field_of_view(variant: Variant) -> bool:
