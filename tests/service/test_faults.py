@@ -13,14 +13,16 @@ from segserve.settings import Settings
 from tests.service.refusals import assert_refused
 from tests.services import TINY, Postgres, Redis, distributed_service, embedded_service, wait_for
 
+STEPS_PER_EPOCH = 8
+
 
 class Training:
-    """A job of many short epochs, to do harm to. Time that a killed attempt spent is not counted."""
+    """A job of many short epochs, to do harm to."""
 
-    def __init__(self, service, time_budget_s):
-        self.service, self.name = service, service.add_shapes()
-        request = {"dataset": self.name, "model_name": self.name, "time_budget_s": time_budget_s}
-        self.id = service.submit(**request, recipe=TINY | {"epochs": 40})
+    def __init__(self, service, epochs):
+        self.service, self.name, self.epochs = service, service.add_shapes(), epochs
+        recipe = TINY | {"epochs": epochs, "steps": epochs * STEPS_PER_EPOCH}
+        self.id = service.submit(dataset=self.name, model_name=self.name, recipe=recipe)
 
     def run(self):
         job = self.service.get(f"/v1/jobs/{self.id}")
@@ -42,8 +44,8 @@ class Training:
         job = self.service.finished(self.id)
         run = self.service.get(f"/v1/runs/{job['runs'][0]['id']}")
         assert run["attempt"] == attempts
-        assert [epoch["epoch"] for epoch in run["history"]] == list(range(1, len(run["history"]) + 1))
-        assert run["history"][-1]["step"] == run["steps"]
+        assert [epoch["epoch"] for epoch in run["history"]] == list(range(1, self.epochs + 1))
+        assert run["history"][-1]["step"] == run["steps"] == self.epochs * STEPS_PER_EPOCH
         assert len(self.service.get(f"/v1/models/{self.name}/versions")["items"]) == 1
 
 
@@ -70,7 +72,7 @@ def cluster(tmp_path_factory):
 
 def test_a_job_survives_the_death_of_each_process_in_turn(cluster):
     service, _, _ = cluster
-    training = Training(service, time_budget_s=8)
+    training = Training(service, epochs=16)
 
     training.trainer("train", attempt=1).kill()
     trainer = training.trainer("train", attempt=2)
@@ -95,7 +97,7 @@ def test_a_job_survives_the_death_of_each_process_in_turn(cluster):
 
 def test_a_worker_that_wakes_after_its_lease_cannot_disturb_its_successor(cluster):
     service, _, _ = cluster
-    training = Training(service, time_budget_s=4)
+    training = Training(service, epochs=12)
     frozen = [training.trainer("train", attempt=1), psutil.Process(service.processes["train"].pid)]
     service.start("train-2")
     try:
@@ -113,7 +115,7 @@ def test_a_worker_that_wakes_after_its_lease_cannot_disturb_its_successor(cluste
 def test_a_job_survives_lost_and_repeated_messages_and_restarts_of_both_servers(cluster):
     service, database, broker = cluster
     service.stop("train")
-    training = Training(service, time_budget_s=5)
+    training = Training(service, epochs=16)
     with redis.Redis(port=broker.port) as client:
         wait_for(lambda: client.llen("train"))
         client.flushall()
@@ -152,7 +154,7 @@ def test_a_dataset_that_changes_while_its_job_waits_is_planned_again(cluster):
 
 def test_the_embedded_service_resumes_after_sigterm_sigkill_and_a_corrupt_checkpoint(tmp_path):
     with embedded_service(tmp_path) as service:
-        training = Training(service, time_budget_s=4)
+        training = Training(service, epochs=12)
         trainer = training.trainer("serve", attempt=1)
         assert service.stop("serve", signal.SIGTERM) == 0
         assert not trainer.is_running()
