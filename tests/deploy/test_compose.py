@@ -87,7 +87,8 @@ class Stack:
         )
 
     def options(self, name):
-        return {"env": {"PATH": self.path, **self.services[name].get("environment", {})}, "cwd": self.folder}
+        environment = {key: value or "" for key, value in self.services[name].get("environment", {}).items()}
+        return {"env": {"PATH": self.path, **environment}, "cwd": self.folder}
 
     def execute(self, name, *command):
         return subprocess.run(command, capture_output=True, text=True, **self.options(name))
