@@ -31,7 +31,7 @@ export function lineChart(title, allSeries) {
     const values = series.flatMap(({ points }) => points.map((point) => point[axis])).sort((a, b) => a - b);
     return [values[0], values.at(-1)];
   };
-  const [epochs, levels] = [ticks(...span(0), 1), ticks(...span(1))];
+  const [epochs, levels] = [ticks(...span(0), 1), ticks(0, span(1)[1])];
   const [x, y] = [scale(epochs, LEFT, WIDTH - RIGHT), scale(levels, HEIGHT - BOTTOM, TOP)];
   const curve = ({ name, color, points }) =>
     svg("g", { style: { color } },

@@ -77,7 +77,7 @@ async function route() {
   }
   if (signal.aborted) return;
   fill(main, content);
-  (main.querySelector("[autofocus]") ?? main).focus({ preventScroll: true });
+  (main.querySelector("[data-focus]") ?? main).focus({ preventScroll: true });
 }
 
 signOut.onclick = () => send("DELETE", "/v1/session").then(forgetSession, (error) => toast("error", error.message));

@@ -46,7 +46,7 @@ export async function comparePage(ids) {
   return [
     heading("Compare jobs", { actions: download(`${path}&format=csv`, "Download CSV") }),
     !isAlike && notice("warning", "These jobs used different datasets, so their scores do not rank them."),
-    h("div", { class: "columns" },
+    h("div", { class: "columns", style: { "align-items": "start" } },
       card({}, table(MEASURES.filter(([, key]) => jobs.some((job) => job[key] != null)),
         ["", ([title]) => title, "muted"],
         ...jobs.map((job) => [link(jobAddress(job.job), name(job)), cell(job), "number"]))),

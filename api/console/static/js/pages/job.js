@@ -36,7 +36,7 @@ export async function jobPage(id, signal) {
     head.show(settled);
     state.show(job);
     outcome.show(settled, job.finished_at && seconds);
-    charts.show(job.runs.map(({ id, fold, trial }) => ({ id, fold, trial })), history);
+    charts.show(job.finished_at && !history.length ? [] : job.runs.map(({ id, fold, trial }) => ({ id, fold, trial })), history);
     runs.show(job.runs, job.result?.best_run);
     if (shown) sample.show(shown);
   }
@@ -162,7 +162,7 @@ function runTable(runs, best) {
 }
 
 export const recipeTable = (recipe, reasons = {}) =>
-  table(Object.entries(recipe).filter(([, value]) => value != null),
+  table(Object.entries(recipe).filter(([, value]) => value != null).sort(([a], [b]) => (b in reasons) - (a in reasons)),
     ["Setting", ([name]) => h("code", {}, name)],
     ["Value", ([, value]) => setting(value)],
     Object.keys(reasons).length > 0 && ["Why", ([name]) => reasons[name], "prose muted"]);

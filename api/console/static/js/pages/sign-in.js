@@ -7,5 +7,5 @@ export function signInPage(signIn) {
   return h("section", { class: "card narrow" },
     heading("Sign in", { about: "Open the link that the service printed, or type a key." }),
     form({ action: "Sign in", submit: ({ key }) => signIn(key) },
-      field("API key", input({ name: "key", type: "password", required: true, autofocus: true }), hint)));
+      field("API key", input({ name: "key", type: "password", required: true, "data-focus": true }), hint)));
 }
