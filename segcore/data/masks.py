@@ -58,7 +58,9 @@ def read_mask(source: bytes | Path) -> Mask:
 
 def _stored_values(image: Image.Image, source: bytes | Path) -> NDArray[Any]:
     """Indices or levels; colours as uint32, with an alpha byte on top that means nothing."""
-    if image.mode in ("L", "P") or image.mode.startswith("I;16"):
+    if image.mode in ("L", "P"):
+        return _copy_bytes(image)
+    if image.mode.startswith("I;16"):
         return np.asarray(image)
     if image.mode == "1":
         return np.asarray(image.convert("L"))
@@ -79,3 +81,12 @@ def _stored_values(image: Image.Image, source: bytes | Path) -> NDArray[Any]:
         return bgra.view(np.uint32)[..., 0]
     data = image.convert("RGB").tobytes("raw", "BGRX")
     return np.frombuffer(data, np.uint32).reshape(image.height, image.width)
+
+
+def _copy_bytes(image: Image.Image) -> NDArray[np.uint8]:
+    """`np.asarray` copies twice while holding the interpreter, which costs as much as decoding a mask."""
+    array = np.empty((image.height, image.width), np.uint8)
+    view = Image.frombuffer(image.mode, image.size, array, "raw", image.mode, 0, 1)
+    view.readonly = False
+    view.paste(image)
+    return array
