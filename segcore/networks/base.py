@@ -25,9 +25,9 @@ class Network(nn.Module):
 
     def normalise_for(self, encoder: str) -> None:
         """Use the statistics that the encoder was pretrained with."""
-        config = timm.get_pretrained_cfg(encoder)
-        self.mean.copy_(255 * torch.tensor(config.mean).view(1, 3, 1, 1))
-        self.std.copy_(255 * torch.tensor(config.std).view(1, 3, 1, 1))
+        for name in ("mean", "std"):
+            values = torch.tensor(timm.get_pretrained_cfg_value(encoder, name))
+            self.get_buffer(name).copy_(255 * values.view(1, 3, 1, 1))
 
     def normalise(self, images: Tensor) -> Tensor:
         return (images - self.mean) / self.std

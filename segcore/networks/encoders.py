@@ -27,8 +27,8 @@ def _weights_file(encoder: str, weights_dir: Path | None) -> str:
     if weights_dir and (local := weights_dir / f"{encoder}.safetensors").is_file():
         return str(local)
     try:
-        repository = timm.get_pretrained_cfg(encoder).hf_hub_id
-    except (AttributeError, RuntimeError):
+        repository = timm.get_pretrained_cfg_value(encoder, "hf_hub_id")
+    except RuntimeError:
         repository = None
     if not repository:
         raise InputError(

@@ -3,6 +3,7 @@
 from typing import Any
 
 import timm
+import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
@@ -53,7 +54,7 @@ class TokenNetwork(Network):
         encoder: Any = self.encoder
         patches: Tensor = encoder.forward_features(normalised)[:, encoder.num_prefix_tokens :]
         rows, columns = (side // self.multiple for side in normalised.shape[2:])
-        return patches.unflatten(1, (rows, columns)).permute(0, 3, 1, 2)
+        return torch.unflatten(patches, 1, (rows, columns)).permute(0, 3, 1, 2)
 
     def logits(self, normalised: Tensor) -> Tensor:
         logits: Tensor = self.decoder(self.tokens(normalised))

@@ -27,7 +27,7 @@ class TokenCache:
         self.token_side = network.multiple
         weights = hashlib.sha256()
         for tensor in [network.mean, network.std, *network.encoder.state_dict().values()]:
-            weights.update(tensor.cpu().contiguous().numpy())
+            weights.update(tensor.cpu().numpy().tobytes())
         self._kind = f"tokens-{weights.hexdigest()[:16]}"
 
     def tokens(self, sample: Sample, mirrored: bool = False) -> NDArray[np.float16]:

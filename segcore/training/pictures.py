@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-import cv2
 import numpy as np
 from PIL import Image
 
@@ -15,7 +14,7 @@ from segcore.inference.pictures import overlay
 from segcore.training.cache import resize_labels
 
 _PANEL_WIDTH = 480
-_GAP = 4
+_FRAME = ((2, 2), (2, 2), (0, 0))
 
 
 def write_cases(path: Path, rows: Sequence[Sequence[Bytes]], classes: Sequence[ClassInfo]) -> None:
@@ -31,7 +30,7 @@ def write_cases(path: Path, rows: Sequence[Sequence[Bytes]], classes: Sequence[C
             small,
             *(overlay(small, _as_mask(resize_labels(one, size), classes), classes) for one in labels),
         ]
-        framed = [cv2.copyMakeBorder(panel, *[_GAP // 2] * 4, cv2.BORDER_CONSTANT) for panel in panels]
+        framed = [np.pad(panel, _FRAME) for panel in panels]
         strips.append(np.hstack(framed))
     with replacing(path) as temporary:
         Image.fromarray(np.vstack(strips)).save(temporary, "PNG", compress_level=1)

@@ -98,7 +98,7 @@ def plan_run(task: RunTask, hardware: Hardware, parent: Manifest | None = None) 
     if budget and "epochs" not in task.recipe.model_fields_set:
         stated.pop("epochs", None)
         choices.append(
-            ({"epochs": min(max(round(budget / 40), 4), 20)}, "The time is cut into this many epochs.")
+            ({"epochs": min(max(round(budget / 60), 4), 10)}, "The time is cut into this many epochs.")
         )
     chosen: dict[str, Any] = {}
     for settings, reason in choices:
@@ -211,6 +211,10 @@ def _tiny_objects(facts: _Facts) -> Iterator[Choice]:
     yield (
         {"zoom": (0.8, 1.25), "flips": "all", "rotation": 45, "color": 0.4, "foreground": 0.7},
         "Most patches are placed on a class, in any orientation.",
+    )
+    yield (
+        {"loss": {"cross_entropy": 4, "dice": 1}},
+        "Dice no longer pulls on an object that is missed with confidence, so cross-entropy weighs more.",
     )
 
 
