@@ -42,7 +42,7 @@ class TrainChoices(_JobRequest):
     time_budget_s: TimeBudget = None
     seed: Seed = 0
     test_dataset: Name | None = None
-    """Score on this dataset instead of the declared test split."""
+    """Score on all of this dataset, instead of the declared test split."""
 
 
 class TrainRequest(TrainChoices):
