@@ -29,7 +29,8 @@ def plan_splits(
         raise InputError("val_fraction must be at least 0 and below 1")
     test = [sample for sample in dataset.samples if sample.split == "test"]
     pool = [sample for sample in dataset.samples if sample.split != "test"]
-    plan = SplitPlan(folds=[], test=[sample.name for sample in test])
+    scored = test_dataset.samples if test_dataset else test
+    plan = SplitPlan(folds=[], test=[sample.name for sample in scored])
     pool = _without_copies(pool, test + (test_dataset.samples if test_dataset else []), "test", plan)
     declared = [sample for sample in pool if sample.split == "val"]
     rng = np.random.default_rng(seed)
