@@ -26,7 +26,7 @@ router = APIRouter(prefix="/v1", tags=["datasets"])
 
 _ZIP_BODY = {
     "required": True,
-    "content": {"application/zip": {"schema": {"type": "string", "format": "binary"}}},
+    "content": {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}},
 }
 
 
