@@ -12,6 +12,6 @@ _IDLE_WAIT_S = 0.1
 class WokenTransport(memory.Transport):
     """Polling fast enough to go unnoticed in a request's time would cost several percent of a core."""
 
-    def drain_events(self, connection: Any, **_: Any) -> None:
+    def drain_events(self, connection: Any, timeout: float | None = None, **_: Any) -> None:
         MemoryExchange.announcements.acquire(timeout=_IDLE_WAIT_S)
         super().drain_events(connection, timeout=0)  # type: ignore[no-untyped-call]
