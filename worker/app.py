@@ -29,7 +29,8 @@ from .supervisor import Supervisor
 logger = logging.getLogger(__name__)
 
 _DATA_SLOTS = 2
-_EMBEDDED_NICENESS = 19
+# Requests come first, but the lowest priority would let any other program starve a run of its time budget.
+_EMBEDDED_NICENESS = 8
 _START_TIMEOUT_S = 30
 
 
