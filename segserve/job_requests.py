@@ -48,7 +48,7 @@ class TrainChoices(_JobRequest):
 class TrainRequest(TrainChoices):
     kind: Literal["train"] = "train"
     dataset: Name
-    recipe: RecipeInput = Recipe()
+    recipe: RecipeInput = Field(default_factory=Recipe)
     init_from: Ref | None = None
 
 
@@ -57,7 +57,7 @@ class TuneRequest(_JobRequest):
     dataset: Name
     trials: int = Field(ge=1, le=200)
     space: SearchSpace | None = None
-    recipe: RecipeInput = Recipe()
+    recipe: RecipeInput = Field(default_factory=Recipe)
     """The recipe whose settings the trials vary."""
     time_budget_s: TimeBudget = None
     seed: Seed = 0
@@ -70,7 +70,7 @@ class EvaluateRequest(_JobRequest):
     dataset: Name
     split: Literal["train", "val", "test", "all"] | None = None
     """By default the test split, else the validation split, else all samples."""
-    options: PredictOptions = PredictOptions()
+    options: PredictOptions = Field(default_factory=PredictOptions)
 
 
 class PredictRequest(_JobRequest):
@@ -81,7 +81,7 @@ class PredictRequest(_JobRequest):
     format: Annotated[str, AfterValidator(_check_format)] = Field(
         default="png", json_schema_extra={"enum": [*FORMATS]}
     )
-    options: PredictOptions = PredictOptions()
+    options: PredictOptions = Field(default_factory=PredictOptions)
 
 
 JobRequest = TrainRequest | TuneRequest | EvaluateRequest | PredictRequest
