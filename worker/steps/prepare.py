@@ -49,12 +49,9 @@ def _plan(request: JobRequest, dataset: Dataset, test_dataset: Dataset | None) -
     if any(one and one.kind == "tags" for one in (dataset, test_dataset)):
         raise InputError("the dataset has tags but no masks; training and scoring need masks or polygons")
     if isinstance(request, TrainRequest):
-        splits = split_for(
+        return split_for(
             request.recipe, dataset, folds=request.folds, seed=request.seed, test_dataset=test_dataset
         )
-        if test_dataset:
-            splits.test = [sample.name for sample in test_dataset.samples]
-        return splits
     if isinstance(request, TuneRequest):
         splits = split_for(request.recipe, dataset, folds=None, seed=request.seed)
         if not splits.folds[0].val:
