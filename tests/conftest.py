@@ -4,6 +4,10 @@ import pytest
 
 pytest_plugins = ["tests.services"]
 
+if "PYTEST_XDIST_WORKER" in os.environ:
+    # Trainers that each spin on every core would stall one another.
+    os.environ["OMP_NUM_THREADS"] = "1"
+
 
 @pytest.fixture(scope="session")
 def real_data(pytestconfig):

@@ -1,5 +1,6 @@
 """The subprocess that does a job's heavy steps. It reads its orders from stdin and ends when that closes."""
 
+import gc
 import json
 import os
 import signal
@@ -10,6 +11,7 @@ import threading
 def main() -> None:
     orders = json.loads(sys.stdin.readline())
     os.nice(orders["nice"])  # Before any thread starts, since each inherits it.
+    gc.set_threshold(50_000)  # Loading torch makes millions of objects, and almost no garbage.
     threading.Thread(target=_die_with_parent, daemon=True).start()
 
     from segserve.backend import Backend
