@@ -17,7 +17,7 @@ MAX_CLASS_DISAGREEMENT = 0.1
 
 def accuracy_fault(exact: Metrics, quantised: Metrics) -> str | None:
     """What int8 loses on labelled images, if that is too much."""
-    if (aupr_loss := (exact.aupr or 0) - (quantised.aupr or 0)) > MAX_MIOU_LOSS:
+    if exact.aupr and (aupr_loss := exact.aupr - (quantised.aupr or 0)) > MAX_MIOU_LOSS:
         return f"loses {aupr_loss:.4f} mean AUPR (the limit is {MAX_MIOU_LOSS})"
     losses = {
         before.name: (before.iou or 0) - (after.iou or 0)
