@@ -32,7 +32,8 @@ class CropBatches:
     def finish(self, images: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
         """Runs on the training device."""
         inputs = jitter_colors(images, self._recipe.color).permute(0, 3, 1, 2)
-        if self._recipe.mosaic and len(inputs) % 4 == 0:
+        # One joined image would leave the BatchNorm after a global pooling with a single value.
+        if self._recipe.mosaic and len(inputs) % 4 == 0 and len(inputs) > 4:
             inputs, targets = _join_fours(inputs), _join_fours(targets)
         return inputs.contiguous(memory_format=torch.channels_last), targets
 

@@ -186,3 +186,8 @@ def test_the_best_fold_is_served_and_all_are_kept(make_task, shapes, tmp_path):
     assert same_weights(published, results[1])
     assert published.val.miou == pytest.approx((results[0].val.miou + results[1].val.miou) / 2)
     assert read_manifest(published.bundle).metrics["float"]["test"] == published.test
+
+
+def test_a_decoder_with_global_pooling_trains_on_a_small_mosaic_batch(make_task):
+    task = make_task(encoder="resnet10t", decoder="smp-deeplabv3plus", batch=4, mosaic=True, steps=2)
+    assert train_run(task).steps == 2
