@@ -112,12 +112,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("cases", nargs="*", default=[""], help=", ".join(case.name for case in CASES))
     parser.add_argument("--seeds", type=int, nargs="+", help="instead of each case's own")
+    parser.add_argument("--seconds", type=int, help="instead of each case's own budget")
     parser.add_argument("--keep", type=Path, help="a folder to save our models in")
     arguments = parser.parse_args()
     if not (cases := [case for case in CASES if case.name.startswith(tuple(arguments.cases))]):
         parser.error("no case has such a name")
     for case in cases:
-        scores = []
+        case, scores = case._replace(seconds=arguments.seconds or case.seconds), []
         for seed in arguments.seeds or range(case.seeds):
             with ProcessPoolExecutor(1, get_context("spawn")) as process:
                 score, line = process.submit(measure, case, seed, arguments.keep).result()
