@@ -66,6 +66,9 @@ def _soak(setup: str, service: Service, requests: int) -> bool:
         processes = [psutil.Process(process.pid) for process in service.processes.values()]
         megabytes.append(round(sum(process.memory_info().rss for process in processes) / 1e6))
     growth = megabytes[-1] / megabytes[1] - 1
-    print(f"{setup}: {dict(Counter(outcomes))} in {seconds:.0f} s, {len(outcomes) / seconds:.0f} a second")
+    print(
+        f"{setup}: {dict(Counter(outcomes))} in {seconds:.0f} s, {len(outcomes) / seconds:.0f} a second",
+        flush=True,
+    )
     print(f"  resident MB after each tenth: {megabytes}; {growth:+.1%} since the second")
     return set(outcomes) == {"right"} and growth < MAX_GROWTH

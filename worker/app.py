@@ -32,6 +32,7 @@ _DATA_SLOTS = 2
 # Requests come first, but the lowest priority would let any other program starve a run of its time budget.
 _EMBEDDED_NICENESS = 8
 _START_TIMEOUT_S = 30
+_EXIT_MARGIN_S = 5
 
 
 class _Pool(TaskPool):  # type: ignore[misc]
@@ -55,6 +56,14 @@ def run(backend: Backend, queue: str) -> None:
         def shut_down(*_: object) -> None:
             worker.shutting_down.set()
             state.should_stop = 0
+            # Celery's own shutdown can hang once the broker has restarted. Steps are settled by this time.
+            deadline = threading.Timer(backend.settings.shutdown_grace_s + _EXIT_MARGIN_S, exit_now)
+            deadline.daemon = True
+            deadline.start()
+
+        def exit_now() -> None:
+            logger.warning("The %s worker did not stop by itself, and exits now", queue)
+            os._exit(0)
 
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, shut_down)
