@@ -2,9 +2,9 @@
 
 import logging
 import os
-import signal
 import socket
 import threading
+import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
@@ -19,6 +19,7 @@ from segcore.errors import InputError
 from segserve.backend import Backend
 from segserve.periodic import repeating
 from segserve.queue import STEP_TASK, celery_app
+from segserve.signals import on_stop_signal
 from segserve.store import tables, workers
 from segserve.store.base import new_id
 
@@ -53,20 +54,15 @@ def run(backend: Backend, queue: str) -> None:
     """Work on one queue until SIGTERM or SIGINT. A running step is saved and queued again first."""
     with _worker(backend, queue, is_embedded=False) as worker:
 
-        def shut_down(*_: object) -> None:
+        def shut_down() -> None:
             worker.shutting_down.set()
             state.should_stop = 0
-            # Celery's own shutdown can hang once the broker has restarted. Steps are settled by this time.
-            deadline = threading.Timer(backend.settings.shutdown_grace_s + _EXIT_MARGIN_S, exit_now)
-            deadline.daemon = True
-            deadline.start()
-
-        def exit_now() -> None:
+            # A thread that waits on a silent database or a stalled mount would hold up the exit for ever.
+            time.sleep(backend.settings.shutdown_grace_s + _EXIT_MARGIN_S)
             logger.warning("The %s worker did not stop by itself, and exits now", queue)
             os._exit(0)
 
-        for number in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(number, shut_down)
+        on_stop_signal(shut_down)
         logger.info("The %s worker is starting", queue)
         worker.controller.start()
     if worker.controller.exitcode:
