@@ -53,6 +53,10 @@ class Home:
         return self.root / "serve.lock"
 
     @property
+    def guests_file(self) -> Path:
+        return self.root / "guests.lock"
+
+    @property
     def address_file(self) -> Path:
         return self.root / "address"
 

@@ -2,7 +2,6 @@
 
 import logging
 import os
-import signal
 import socket
 import threading
 import time
@@ -11,14 +10,14 @@ from contextlib import ExitStack, closing, contextmanager
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from filelock import FileLock, Timeout
-
 from segcore.errors import InputError
 
+from . import tenancy
 from .home import Home
 from .logs import configure_logging
 from .owner import owner_key
 from .settings import MEMORY_BROKER, Settings
+from .signals import on_stop_signal
 
 if TYPE_CHECKING:
     from .backend import Backend
@@ -51,7 +50,7 @@ def embedded(
     """The API and a worker for each of `queues`, on threads of this process. Yields the URL and the key."""
     home = Home(settings.home)
     with ExitStack() as stack:
-        stack.enter_context(_lock(home))
+        stack.enter_context(tenancy.holding(home))
         listener = stack.enter_context(_listen(host, port))
         backend = stack.enter_context(_open(settings, upgrade=True))
         if settings.broker_url == MEMORY_BROKER:
@@ -59,8 +58,9 @@ def embedded(
         if queues:
             stack.enter_context(import_module("segserve.worker.app").on_threads(backend, queues))
         url = stack.enter_context(_api(backend, listener))
-        home.address_file.write_text(url)
-        stack.callback(home.address_file.unlink, missing_ok=True)
+        # A guest may need any worker.
+        if set(queues) >= set(ALL_QUEUES):
+            stack.enter_context(tenancy.inviting(home, url))
         yield url, owner_key(settings)
 
 
@@ -87,15 +87,7 @@ def migrate(settings: Settings) -> None:
 
 def running_address(settings: Settings) -> str | None:
     """The URL of the embedded service that holds this home, if one does."""
-    home = Home(settings.home)
-    try:
-        url = home.address_file.read_text()
-        with FileLock(home.lock_file, timeout=0):
-            return None
-    except Timeout:
-        return url
-    except FileNotFoundError:
-        return None
+    return tenancy.running_address(Home(settings.home))
 
 
 def login_link(settings: Settings, url: str) -> str:
@@ -160,23 +152,6 @@ def _listen(host: str, port: int) -> socket.socket:
         ) from error
 
 
-@contextmanager
-def _lock(home: Home) -> Iterator[None]:
-    home.create()
-    lock = FileLock(home.lock_file)
-    try:
-        lock.acquire(timeout=1)
-    except Timeout:
-        raise InputError(
-            f"segserve is already running on {home.root}; stop it, or choose another SEGSERVE_HOME"
-        ) from None
-    try:
-        home.address_file.unlink(missing_ok=True)
-        yield
-    finally:
-        lock.release()
-
-
 def _require_shared_broker(settings: Settings) -> None:
     if settings.broker_url == MEMORY_BROKER:
         raise InputError(
@@ -187,6 +162,5 @@ def _require_shared_broker(settings: Settings) -> None:
 
 def _stop_signal() -> threading.Event:
     stopped = threading.Event()
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda *_: stopped.set())
+    on_stop_signal(stopped.set)
     return stopped
