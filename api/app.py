@@ -32,6 +32,7 @@ from .routes import (
     system,
     uploads,
 )
+from .watching import JobWatch
 
 ROUTERS = [
     datasets.router,
@@ -98,6 +99,7 @@ def create_app(backend: Backend) -> FastAPI:
         Monitor(backend),
         False,
     )
+    state.job_watch = JobWatch(backend)
     for router in ROUTERS:
         app.include_router(router)
     install_problem_handlers(app)

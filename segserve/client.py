@@ -62,6 +62,10 @@ class Client:
     def dataset(self, name: str) -> Dataset:
         return self._call(Dataset, "GET", _path("datasets", name))
 
+    def download_dataset(self, name: str, target: File) -> None:
+        """Writes an uploaded or a model-labelled dataset as a zip file."""
+        self._download(_path("datasets", name, "download"), target)
+
     def datasets(self) -> Iterator[Dataset]:
         return self._list(Dataset, "/v1/datasets")
 
@@ -78,7 +82,11 @@ class Client:
     def train(self, dataset: str, model_name: str, **fields: Any) -> Job:
         return self.submit("train", dataset=dataset, model_name=model_name, **fields)
 
-    def submit(self, kind: Literal["train", "tune", "evaluate", "predict"], **fields: Any) -> Job:
+    def label(self, model: str, name: str, **fields: Any) -> Job:
+        """Saves the model's masks for its training images, or those of `dataset`, as the dataset `name`."""
+        return self.submit("label", model=model, name=name, **fields)
+
+    def submit(self, kind: Literal["train", "tune", "evaluate", "predict", "label"], **fields: Any) -> Job:
         return self._call(Job, "POST", "/v1/jobs", json={"kind": kind, **fields})
 
     def job(self, job_id: str) -> Job:
@@ -133,13 +141,7 @@ class Client:
 
     def export(self, ref: str, target: File, *, format: Literal["bundle", "onnx"] = "bundle") -> None:
         """Writes `target` whole or not at all."""
-        partial = Path(f"{Path(target)}.partial")
-        try:
-            with self._open("GET", _path("models", ref, format)) as response, partial.open("wb") as file:
-                file.writelines(response.iter_bytes())
-            partial.replace(target)
-        finally:
-            partial.unlink(missing_ok=True)
+        self._download(_path("models", ref, format), target)
 
     def upload_model(self, name: str, bundle: File) -> Version:
         with Path(bundle).open("rb") as file:
@@ -170,6 +172,15 @@ class Client:
                 yield response
         except (httpx.TransportError, httpx.InvalidURL) as error:
             raise ServiceError(f"no answer from {self.url} ({error}); is segserve running there?") from error
+
+    def _download(self, path: str, target: File) -> None:
+        partial = Path(f"{Path(target)}.partial")
+        try:
+            with self._open("GET", path) as response, partial.open("wb") as file:
+                file.writelines(response.iter_bytes())
+            partial.replace(target)
+        finally:
+            partial.unlink(missing_ok=True)
 
     def _detail(self, response: httpx.Response) -> str:
         if response.headers.get("content-type") == "application/problem+json":

@@ -84,7 +84,18 @@ class PredictRequest(_JobRequest):
     options: PredictOptions = Field(default_factory=PredictOptions)
 
 
-JobRequest = TrainRequest | TuneRequest | EvaluateRequest | PredictRequest
+class LabelRequest(_JobRequest):
+    kind: Literal["label"]
+    model: Ref
+    name: Name
+    """The new dataset, which is marked model-labelled."""
+    dataset: Name | None = None
+    """Whose images to label; by default the one that the model was trained on. Test images are left out."""
+    options: PredictOptions = Field(default_factory=PredictOptions)
+
+
+JobKind = Literal["train", "tune", "evaluate", "predict", "label"]
+JobRequest = TrainRequest | TuneRequest | EvaluateRequest | PredictRequest | LabelRequest
 _REQUESTS: TypeAdapter[JobRequest] = TypeAdapter(Annotated[JobRequest, Field(discriminator="kind")])
 
 

@@ -19,8 +19,11 @@ class Dataset(Reply):
     status: Literal["scanning", "ready", "failed"]
     progress: float
     error: str | None
+    origin: str
     path: str | None
     options: dict[str, Any]
+    kind: Literal["masks", "tags"] | None
+    model_labelled: bool = False
     layout: str | None
     samples: int
     splits: dict[str, int]
@@ -54,7 +57,7 @@ class VersionName(Reply):
 
 class Job(Reply):
     id: str
-    kind: Literal["train", "tune", "evaluate", "predict"]
+    kind: Literal["train", "tune", "evaluate", "predict", "label"]
     status: Literal["queued", "running", "succeeded", "failed", "cancelled"]
     stage: str | None
     progress: float
@@ -81,21 +84,28 @@ class Comparison(Reply):
     val_dice: float | None
     test_miou: float | None
     test_dice: float | None
+    val_tag_aupr: float | None = None
+    note: str | None = None
 
 
-class Version(VersionName):
+class VersionSummary(VersionName):
     aliases: list[str]
-    classes: list[ClassInfo]
-    formats: list[str]
+    class_count: int
     precision: str
     metrics: Scores
     created_at: datetime
+
+
+class Version(VersionSummary):
+    classes: list[ClassInfo]
+    formats: list[str]
 
 
 class Model(Reply):
     name: str
     latest: int
     aliases: dict[str, int]
+    versions: list[VersionSummary]
 
 
 class Key(Reply):

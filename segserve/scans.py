@@ -4,9 +4,11 @@ from functools import lru_cache
 from pathlib import Path
 
 from segcore.data import Dataset
+from segcore.data.model_labels import marks_of
 
 from .errors import Conflict
 from .home import Home
+from .relocation import relocated
 from .store import tables
 from .store.base import Json, new_id
 
@@ -43,12 +45,13 @@ def stored_scan(home: Home, dataset: tables.Dataset) -> Dataset:
             "is still being scanned; try again shortly" if dataset.status == "scanning" else "failed to scan"
         )
         raise Conflict(f"dataset {dataset.name!r} {state}")
-    return _read_cached(home.root / dataset.scan_file)
+    return relocated(_read_cached(home.root / dataset.scan_file), home)
 
 
 def report_of(scan: Dataset) -> Json:
     return scan.model_dump(mode="json", include=_REPORTED) | {
         "samples": len(scan.samples),
         "splits": scan.splits,
+        "model_labelled": bool(marks_of(scan)),
         "encoding": scan.encoding.model_dump(include={"kind", "reason", "threshold"}),
     }

@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-pytest_plugins = ["tests.services"]
+pytest_plugins = ["tests.services", "tests.shared_jobs"]
 
 if "PYTEST_XDIST_WORKER" in os.environ:
     # Trainers that each spin on every core would stall one another.

@@ -23,7 +23,9 @@ def compare_jobs(
     format: Literal["json", "csv"] = "json",
 ) -> Page[ComparisonRow] | Response:
     """Parameters, training time, latency and scores, one row for each job."""
-    rows = [ComparisonRow.of(stored_jobs.get(session, job_id)) for job_id in jobs.split(",")]
+    ids = jobs.split(",")
+    found = {job.id: job for job in stored_jobs.get_all(session, ids, brief=True)}
+    rows = [ComparisonRow.of(found.get(job_id) or stored_jobs.get(session, job_id)) for job_id in ids]
     if format == "json":
         return Page(items=rows)
     text = io.StringIO()

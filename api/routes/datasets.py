@@ -4,13 +4,18 @@ import posixpath
 from typing import Annotated
 
 from fastapi import APIRouter, Query
+from fastapi.responses import FileResponse
+from starlette.background import BackgroundTask
 
 from segcore.data import DatasetOptions
 from segcore.errors import InputError
 from segserve.data_root import resolve_folder, subfolders
+from segserve.errors import Conflict
 from segserve.housekeeping import remove_path
 from segserve.names import Text
+from segserve.packing import pack_folder
 from segserve.store import datasets
+from segserve.store.base import new_id
 from segserve.store.paging import page
 from segserve.store.tables import Dataset
 
@@ -20,6 +25,8 @@ from ..schemas.common import Page, page_of
 from ..schemas.datasets import DatasetChanges, DatasetOut, FolderOut, NewDataset
 
 router = APIRouter(prefix="/v1", tags=["datasets"])
+
+_ZIP = {"content": {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}}
 
 
 @router.post("/datasets", status_code=202)
@@ -60,11 +67,34 @@ def update_dataset(name: NamePath, backend: BackendDep, body: DatasetChanges | N
 
 @router.delete("/datasets/{name}", status_code=204)
 def delete_dataset(name: NamePath, backend: BackendDep) -> None:
-    """Forget a dataset. Uploaded files go with it; mounted ones are never touched."""
+    """Forget a dataset. Files in the home go with it; mounted ones are never touched."""
     with backend.write() as session:
         dataset = datasets.get(session, name)
         datasets.remove(session, dataset)
     remove_path(backend.home.dataset_dir(dataset.id))
+
+
+@router.get("/datasets/{name}/download", response_class=FileResponse, responses={200: _ZIP})
+def download_dataset(name: NamePath, backend: BackendDep) -> FileResponse:
+    """An uploaded or a model-labelled dataset as a zip file."""
+    with backend.read() as session:
+        dataset = datasets.get(session, name)
+    if dataset.origin not in ("upload", "labelled"):
+        raise Conflict(
+            f"dataset {name!r} is {dataset.origin}, so the service holds no copy of its own to send"
+        )
+    archive = backend.home.scratch / new_id()
+    try:
+        pack_folder(backend.home.upload_dir(dataset.id), archive)
+    except BaseException:
+        archive.unlink(missing_ok=True)
+        raise
+    return FileResponse(
+        archive,
+        media_type="application/octet-stream",
+        filename=f"{name}.zip",
+        background=BackgroundTask(archive.unlink),
+    )
 
 
 @router.get("/folders")

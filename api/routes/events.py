@@ -11,15 +11,14 @@ from fastapi.sse import format_sse_event
 from starlette.concurrency import run_in_threadpool
 
 from segserve.backend import Backend
-from segserve.errors import NotFound
 from segserve.store import jobs, runs
 
 from ..dependencies import ID_PATTERN, BackendDep, IdPath, SessionDep
-from ..schemas.jobs import EpochOut, JobOut
+from ..schemas.jobs import EpochOut
+from ..watching import POLL_S, JobWatch
 
 router = APIRouter(prefix="/v1/jobs", tags=["jobs"])
 
-_POLL_S = 0.5
 _KEEP_ALIVE_S = 15
 _LOG_PAGE_BYTES = 4 * 1024**2
 
@@ -63,27 +62,27 @@ def get_job_logs(
 
 
 async def _events(request: Request, backend: Backend, job_id: str, last_epoch: str) -> AsyncIterator[bytes]:
-    last_job, last_sent = "", time.monotonic()
-    while not request.app.state.closing:
-        try:
-            job, epochs = await run_in_threadpool(_look, backend, job_id, last_epoch)
-        except NotFound:
-            return
-        for last_epoch, epoch in epochs.items():
-            yield format_sse_event(event="epoch", id=last_epoch, data_str=epoch.model_dump_json())
-        current = job.model_dump_json()
-        if current != last_job or time.monotonic() - last_sent > _KEEP_ALIVE_S:
-            last_job, last_sent = current, time.monotonic()
-            yield format_sse_event(event="job", data_str=current)
-        if job.finished_at:
-            return
-        await asyncio.sleep(_POLL_S)
+    watch: JobWatch = request.app.state.job_watch
+    last_job, last_sent, since = "", time.monotonic(), time.monotonic()
+    with watch.following(job_id):
+        while not request.app.state.closing and (seen := await watch.look(job_id, since=since)):
+            if seen.last_epoch > last_epoch:
+                epochs = await run_in_threadpool(_epochs_after, backend, job_id, last_epoch)
+                last_epoch = max(epochs, default=last_epoch)
+                yield b"".join(
+                    format_sse_event(event="epoch", id=key, data_str=data) for key, data in epochs.items()
+                )
+            if seen.job != last_job or time.monotonic() - last_sent > _KEEP_ALIVE_S:
+                last_job, last_sent = seen.job, time.monotonic()
+                yield format_sse_event(event="job", data_str=seen.job)
+            if seen.is_finished:
+                return
+            # All streams wake on the same beat, and the first of them polls for the rest.
+            since = time.monotonic()
+            await asyncio.sleep(POLL_S - since % POLL_S)
 
 
-def _look(backend: Backend, job_id: str, after: str) -> tuple[JobOut, dict[str, EpochOut]]:
+def _epochs_after(backend: Backend, job_id: str, after: str) -> dict[str, str]:
     with backend.read() as session:
-        # The job is read first, so that no epoch can follow a finished one unseen.
-        job = JobOut.of(jobs.get(session, job_id))
-        return job, {
-            row.id: EpochOut.model_validate(row) for row in runs.epochs_after(session, job_id, after)
-        }
+        rows = runs.epochs_after(session, job_id, after)
+        return {row.id: EpochOut.model_validate(row).model_dump_json() for row in rows}

@@ -5,6 +5,7 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Body, Header, Query
 from pydantic import Discriminator, Tag
 
+from segcore.inference.formats import find_format
 from segcore.inference.manifest import Manifest
 from segserve.backend import Backend
 from segserve.data_root import resolve_folder
@@ -12,7 +13,9 @@ from segserve.errors import Conflict
 from segserve.housekeeping import remove_path
 from segserve.job_requests import (
     EvaluateRequest,
+    JobKind,
     JobRequest,
+    LabelRequest,
     PredictRequest,
     TrainChoices,
     TrainRequest,
@@ -23,7 +26,7 @@ from segserve.store import datasets, jobs, models
 
 from ..dependencies import BackendDep, IdPath, PagingDep, SessionDep
 from ..schemas.common import Description, Page
-from ..schemas.jobs import JobKind, JobOut, JobStatus
+from ..schemas.jobs import JobOut, JobStatus
 
 router = APIRouter(prefix="/v1/jobs", tags=["jobs"])
 
@@ -33,6 +36,7 @@ _EXAMPLES = [
     {"kind": "tune", "dataset": "football", "trials": 12, "time_budget_s": 1200},
     {"kind": "evaluate", "model": "football", "dataset": "football", "split": "test"},
     {"kind": "predict", "model": "football@production", "path": "matches/final", "format": "overlay"},
+    {"kind": "label", "model": "football", "name": "football-drafts"},
 ]
 
 
@@ -45,11 +49,12 @@ JobBody = Annotated[
         Annotated[TrainRequest, Tag("train")]
         | Annotated[TuneRequest, Tag("tune")]
         | Annotated[EvaluateRequest, Tag("evaluate")]
-        | Annotated[PredictRequest, Tag("predict")],
+        | Annotated[PredictRequest, Tag("predict")]
+        | Annotated[LabelRequest, Tag("label")],
         Discriminator(
             _kind_of,
             custom_error_type="kind",
-            custom_error_message="kind must be train, tune, evaluate or predict",
+            custom_error_message="kind must be train, tune, evaluate, predict or label",
         ),
     ],
     Body(examples=_EXAMPLES),
@@ -75,9 +80,10 @@ def list_jobs(
     status: JobStatus | None = None,
     kind: JobKind | None = None,
     dataset: Annotated[Name | None, Query()] = None,
+    brief: Annotated[bool, Query(description="Only mean scores: no `per_class` or `confusion`.")] = False,
 ) -> Page[JobOut]:
-    rows, cursor = jobs.find(session, paging, status=status, kind=kind, dataset=dataset)
-    return Page(items=[JobOut.of(row) for row in rows], next=cursor)
+    rows, cursor = jobs.find(session, paging, status=status, kind=kind, dataset=dataset, brief=brief)
+    return Page(items=[JobOut.of(row, brief=brief) for row in rows], next=cursor)
 
 
 @router.get("/{id}")
@@ -145,9 +151,12 @@ def _submit(backend: Backend, request: JobRequest, idempotency_key: str | None) 
             return JobOut.of(earlier)
         if isinstance(request, PredictRequest):
             resolve_folder(backend.settings.data_root, request.path)
-        else:
+        elif isinstance(request, TuneRequest):
             datasets.require_masks(datasets.get(session, request.dataset))
-        if isinstance(request, PredictRequest | EvaluateRequest):
-            request.options.check(Manifest.model_validate(models.resolve(session, request.model).manifest))
+        if isinstance(request, PredictRequest | EvaluateRequest | LabelRequest):
+            manifest = Manifest.model_validate(models.resolve(session, request.model).manifest)
+            request.options.check(manifest)
+            if isinstance(request, PredictRequest):
+                find_format(request.format, manifest)
         limit = backend.settings.max_queued_jobs
         return JobOut.of(jobs.submit(session, stored, idempotency_key=idempotency_key, max_queued=limit))

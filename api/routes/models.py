@@ -6,8 +6,6 @@ from segcore.errors import InputError
 from segserve.housekeeping import remove_path
 from segserve.names import parse_ref
 from segserve.store import models
-from segserve.store.paging import page
-from segserve.store.tables import ModelVersion
 
 from ..dependencies import BackendDep, NamePath, PagingDep, RefPath, SessionDep
 from ..schemas.common import Description, Page
@@ -30,7 +28,7 @@ def get_model(ref: RefPath, session: SessionDep) -> VersionOut:
 
 @router.get("/{name}/versions")
 def list_versions(name: NamePath, session: SessionDep, paging: PagingDep) -> Page[VersionOut]:
-    rows, cursor = page(session, ModelVersion, paging, ModelVersion.model_id == models.get(session, name).id)
+    rows, cursor = models.find_versions(session, name, paging)
     return Page(items=[VersionOut.of(row) for row in rows], next=cursor)
 
 

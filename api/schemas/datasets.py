@@ -66,7 +66,8 @@ class DatasetOut(ResponseBody):
     status: Literal["scanning", "ready", "failed"]
     progress: float
     error: str | None
-    origin: Literal["mounted", "upload", "merged"]
+    origin: Literal["mounted", "upload", "labelled", "merged"]
+    """`labelled` is what a label job makes."""
     path: str | None
     sources: list[str]
     class_map: dict[str, Any]
@@ -76,6 +77,8 @@ class DatasetOut(ResponseBody):
     scanned_at: datetime | None
 
     kind: Literal["masks", "tags"] | None = None
+    model_labelled: bool = False
+    """A model made these masks, or some of them. Scores on them measure agreement with it, not truth."""
     layout: str | None = None
     encoding: EncodingOut | None = None
     overlapping: bool = False
@@ -90,6 +93,8 @@ class DatasetOut(ResponseBody):
     @classmethod
     def of(cls, dataset: Dataset) -> Self:
         described = cls.model_validate(dataset).model_dump() | (dataset.report or {})
+        if dataset.origin == "labelled":
+            described["model_labelled"] = True
         if dataset.error:
             described["findings"] = [Finding(level="error", message=dataset.error)]
         return cls.model_validate(described)

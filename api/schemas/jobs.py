@@ -6,12 +6,12 @@ from typing import Any, Literal, Self
 from pydantic import computed_field
 
 from segcore.metrics import Metrics
+from segserve.job_requests import JobKind
 from segserve.store import runs
 from segserve.store.tables import FoldMetrics, Job, Run, Status
 
 from .common import ResponseBody
 
-JobKind = Literal["train", "tune", "evaluate", "predict"]
 JobStatus = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 
 _RUNS_SHARE = 0.95
@@ -63,7 +63,7 @@ class RunSummary(ResponseBody):
     steps: int | None
 
     @classmethod
-    def of(cls, run: Run) -> Self:
+    def of(cls, run: Run, *, brief: bool = False) -> Self:
         state = {
             name: getattr(run.step, name) for name in ("status", "progress", "error", "attempt", "crashes")
         }
@@ -72,7 +72,7 @@ class RunSummary(ResponseBody):
             fold=run.fold,
             trial=run.trial,
             params=run.params,
-            metrics=_metrics(runs.scores_of(run.job, "val", run.id)),
+            metrics=_metrics(runs.scores_of(run.job, "val", run.id), brief),
             parameters=run.parameters,
             seconds=run.seconds,
             steps=run.steps,
@@ -90,13 +90,13 @@ class RunOut(RunSummary):
     artifacts: list[ArtifactOut] = []
 
     @classmethod
-    def of(cls, run: Run) -> Self:
+    def of(cls, run: Run, *, brief: bool = False) -> Self:
         details = (run.plan or {}) | {
             "job_id": run.job_id,
             "history": run.history,
             "artifacts": [artifact for artifact in run.job.artifacts if artifact.run_id == run.id],
         }
-        return cls.model_validate(dict(RunSummary.of(run)) | details)
+        return cls.model_validate(dict(RunSummary.of(run, brief=brief)) | details)
 
 
 class JobMetrics(ResponseBody):
@@ -130,6 +130,8 @@ class JobResult(ResponseBody):
     """Time spent outside the budget, on building the engine and testing."""
     suspect_labels: list[SuspectLabel] = []
     """The validation images that agree least with their labels, worst first."""
+    dataset: str | None = None
+    """The dataset that a label job made."""
     images: int | None = None
     per_source: dict[str, Metrics] = {}
     unknown_classes: list[str] = []
@@ -143,7 +145,7 @@ class JobOut(ResponseBody):
     kind: JobKind
     status: JobStatus
     stage: str | None
-    """While it is active: scan, prepare, train, publish, choose, evaluate, predict or stop."""
+    """While it is active: scan, prepare, train, publish, choose, evaluate, predict, label or stop."""
     progress: float
     error: str | None
     description: str | None
@@ -165,13 +167,13 @@ class JobOut(ResponseBody):
     finished_at: datetime | None
 
     @classmethod
-    def of(cls, job: Job) -> Self:
+    def of(cls, job: Job, *, brief: bool = False) -> Self:
         derived = {
             "stage": _stage(job),
             "progress": _progress(job),
-            "dataset": job.request.get("dataset"),
-            "runs": [RunSummary.of(run) for run in job.runs],
-            "metrics": {split: _metrics(runs.scores_of(job, split)) for split in ("val", "test")},
+            "dataset": job.request.get("dataset") or (job.dataset and job.dataset.name),
+            "runs": [RunSummary.of(run, brief=brief) for run in job.runs],
+            "metrics": {split: _metrics(runs.scores_of(job, split), brief) for split in ("val", "test")},
             "model": job.version and {"name": job.version.name, "version": job.version.number},
             "artifacts": [artifact for artifact in job.artifacts if artifact.run_id is None],
             "time_budget_s": _time_budget(job),
@@ -203,10 +205,14 @@ class ComparisonRow(ResponseBody):
     test_miou: float | None
     test_dice: float | None
     test_aupr: float | None
+    val_tag_aupr: float | None
+    """Of a model that learned from tags: how well it ranks them."""
+    note: str | None
+    """What to know before trusting the scores."""
 
     @classmethod
     def of(cls, job: Job) -> Self:
-        summary = JobOut.of(job)
+        summary = JobOut.of(job, brief=True)
         result = summary.result or JobResult()
         best = next((run for run in job.runs if run.id == result.best_run), None)
         recipe = best.plan["recipe"] if best and best.plan else job.request.get("recipe", {})
@@ -233,11 +239,13 @@ class ComparisonRow(ResponseBody):
             test_miou=test.miou,
             test_dice=test.dice,
             test_aupr=test.aupr,
+            val_tag_aupr=val.tags and val.tags.aupr,
+            note=(summary.metrics.test or val).note,
         )
 
 
-def _metrics(scores: FoldMetrics | None) -> Metrics | None:
-    return Metrics.model_validate(scores.document) if scores else None
+def _metrics(scores: FoldMetrics | None, brief: bool) -> Metrics | None:
+    return Metrics.model_validate(scores.summary if brief else scores.document) if scores else None
 
 
 def _stage(job: Job) -> str | None:
@@ -251,7 +259,7 @@ def _stage(job: Job) -> str | None:
 def _progress(job: Job) -> float:
     if job.status == Status.SUCCEEDED:
         return 1.0
-    work = [step.progress for step in job.steps if step.kind in ("train", "evaluate", "predict")]
+    work = [step.progress for step in job.steps if step.kind in ("train", "evaluate", "predict", "label")]
     return round(_RUNS_SHARE * sum(work) / len(work), 4) if work else 0.0
 
 

@@ -6,7 +6,7 @@ from typing import Any, Self
 from pydantic import ConfigDict, Field
 
 from segcore.classes import ClassInfo
-from segcore.inference.formats import FORMATS
+from segcore.inference.formats import formats_of
 from segcore.inference.manifest import Manifest
 from segcore.metrics import Metrics
 from segcore.preprocessing import Preprocessing
@@ -31,10 +31,16 @@ class VersionSummary(ResponseBody):
     size: int
     sha256: str
     created_at: datetime
+    encoder: str
+    class_count: int
+    precision: str
+    metrics: JobMetrics
+    """Of the network and precision that are served. A list of models gives only the means."""
 
     @classmethod
     def of(cls, version: ModelVersion) -> "VersionSummary":
         return VersionSummary(
+            **version.summary,
             name=version.name,
             version=version.number,
             aliases=[alias.name for alias in version.aliases],
@@ -51,12 +57,9 @@ class VersionOut(VersionSummary):
     overlapping: bool
     thresholds: list[float] | None
     formats: list[str]
-    precision: str
     precision_reason: str
     members: int
     """Networks in the bundle. With more than one, `ensemble=true` averages them."""
-    metrics: JobMetrics
-    """Of the network and precision that are served."""
     metrics_by_precision: dict[str, dict[str, Metrics]]
     network: dict[str, Any]
     preprocessing: Preprocessing
@@ -69,11 +72,12 @@ class VersionOut(VersionSummary):
         served = manifest.metrics.get(manifest.precision, {})
         derived = {
             "description": version.model.description,
-            "formats": [*FORMATS],
+            "network": manifest.network.model_dump(),
+            "formats": formats_of(manifest),
             "metrics": JobMetrics(val=served.get("val"), test=served.get("test")),
             "metrics_by_precision": manifest.metrics,
         }
-        return cls.model_validate(manifest.model_dump() | dict(VersionSummary.of(version)) | derived)
+        return cls.model_validate(dict(manifest) | dict(VersionSummary.of(version)) | derived)
 
 
 class ModelOut(ResponseBody):

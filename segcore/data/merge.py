@@ -9,6 +9,7 @@ from .catalog import BACKGROUND, SourceClass, is_background, is_void, number_cla
 from .colors import from_hex
 from .groups import assign_groups
 from .measuring import class_findings, count_classes
+from .model_labels import marks_of
 from .scan import fingerprint
 from .schema import Dataset, DatasetClass, DatasetOptions, Encoding, MergedSource, ObjectSizes, Sample
 from .tree import finding, fold
@@ -36,6 +37,9 @@ def merge_datasets(
         own = {class_id: ids[value] for value, (origin, class_id) in origins.items() if origin == name}
         merged.sources[name] = MergedSource(dataset=source.model_copy(update={"samples": []}), ids=own)
         merged.samples += [_moved(sample, name, own) for sample in source.samples]
+        merged.findings += [
+            mark.model_copy(update={"message": f"{name}: {mark.message}"}) for mark in marks_of(source)
+        ]
         merged.color_modes = dict(Counter(merged.color_modes) + Counter(source.color_modes))
         if lacking := [info.name for info in classes[1:] if info.id not in own.values()]:
             effect = (

@@ -20,6 +20,7 @@ from .layouts import find_layout
 from .listing import Listing
 from .masks import Mask, read_mask
 from .measuring import class_findings, count_classes, measure, set_object_sizes
+from .model_labels import report_mark
 from .reading import Reading, choose_frames, read_item
 from .schema import Dataset, DatasetOptions, Encoding, Sample
 from .survey import Survey
@@ -71,6 +72,7 @@ def scan_dataset(
     )
     _measure(tree, dataset, kept, report)
     _report_decisions(tree, dataset, sources, survey)
+    report_mark(tree)
     report(0.95)
     tree.findings += assign_groups(
         dataset.samples, declared_groups(tree, dataset.samples), options.group_duplicates

@@ -6,7 +6,7 @@ import typer
 
 from segcore.errors import InputError
 
-from . import datasets, jobs, keys, models, segment, service, train, upkeep
+from . import datasets, jobs, keys, label, models, segment, service, train, upkeep
 
 app = typer.Typer(
     help="Train segmentation models from folders of labelled images, and serve them over HTTP.\n\n"
@@ -20,8 +20,10 @@ app = typer.Typer(
 app.command()(datasets.inspect)
 app.command()(train.train)
 app.command()(segment.segment)
+app.command()(label.label)
 app.command()(jobs.compare)
 app.command()(models.export)
+app.command()(datasets.download)
 app.add_typer(jobs.app, name="jobs")
 app.add_typer(models.app, name="models")
 app.add_typer(keys.app, name="keys")

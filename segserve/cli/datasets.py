@@ -3,11 +3,14 @@
 import hashlib
 import re
 import tempfile
-import zipfile
+from http import HTTPStatus
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
 
 from segcore.errors import InputError
+from segserve.packing import files_under, pack_folder
 
 from .connection import connect
 from .options import AsJson, DatasetOptions, Folder, Home, Url, parse_assignments
@@ -33,6 +36,30 @@ def inspect(
     print_summary(dataset)
     say("sizes:", ", ".join(f"{size} ({count})" for size, count in dataset.image_sizes.items()))
     print()
+    _print_classes(dataset)
+    if dataset.findings:
+        print()
+    print_findings(dataset, ("info", "warning", "error"))
+
+
+def download(
+    name: Annotated[str, Argument(metavar="DATASET", help="An uploaded or a model-labelled dataset.")],
+    output: Annotated[Path, Option("--output", "-o", help="The zip file, or a folder for it.")] = Path(),
+    url: Url = None,
+    home: Home = None,
+) -> None:
+    """Write a dataset that the service holds to a zip file."""
+    target = output / f"{name}.zip" if output.is_dir() else output
+    with connect(url, home) as client:
+        client.download_dataset(name, target)
+    say(target)
+
+
+def _print_classes(dataset: "Dataset") -> None:
+    if dataset.kind == "tags":
+        rows = ([info.id, info.name, info.color, info.images] for info in dataset.classes[1:])
+        print_table(["id", "tag", "color", "images"], rows, text_columns=3)
+        return
     print_table(
         ["id", "class", "color", "pixels", "images", "object size"],
         (
@@ -44,16 +71,16 @@ def inspect(
         ),
         text_columns=3,
     )
-    if dataset.findings:
-        print()
-    print_findings(dataset, ("info", "warning", "error"))
 
 
 def print_summary(dataset: "Dataset") -> None:
     splits = ", ".join(f"{count} {split}" for split, count in dataset.splits.items())
-    counts = f"{dataset.samples} images ({splits}), {len(dataset.classes)} classes"
-    say(f"{dataset.name}: {counts}, read as {dataset.layout}")
-    if dataset.options:
+    classes = (
+        f"{len(dataset.classes) - 1} tags" if dataset.kind == "tags" else f"{len(dataset.classes)} classes"
+    )
+    form = "model-labelled" if dataset.model_labelled else f"read as {dataset.layout}"
+    say(f"{dataset.name}: {dataset.samples} images ({splits}), {classes}, {form}")
+    if dataset.options and dataset.origin != "labelled":
         say("options:", ", ".join(f"{name}={value}" for name, value in dataset.options.items()))
 
 
@@ -78,6 +105,18 @@ def name_after(argument: str) -> str:
 
 def scanned_dataset(client: "Client", argument: str, options: dict[str, Any], *, remote: bool) -> "Dataset":
     """Registers the folder in place if the service can read it there, and uploads it if not."""
+    from segserve.client import ServiceError
+
+    try:
+        return _scanned_dataset(client, argument, options, remote)
+    except ServiceError as error:
+        if error.status != HTTPStatus.CONFLICT:
+            raise
+    # Another command took the name in the same moment, and is now among the known ones.
+    return _scanned_dataset(client, argument, options, remote)
+
+
+def _scanned_dataset(client: "Client", argument: str, options: dict[str, Any], remote: bool) -> "Dataset":
     known = {dataset.name: dataset for dataset in client.datasets()}
     folder, name = local_folder(argument), name_after(argument)
     with progress_bar() as show:
@@ -91,11 +130,11 @@ def scanned_dataset(client: "Client", argument: str, options: dict[str, Any], *,
             if name not in known:
                 client.add_dataset(name, str(folder), **options)
         else:
-            files = sorted(file for file in folder.rglob("*") if file.is_file())
-            name = f"{name}-{_digest([(file, file.stat().st_size, file.stat().st_mtime) for file in files])}"
+            stamps = [(file, file.stat().st_size, file.stat().st_mtime) for file in files_under(folder)]
+            name = f"{name}-{_digest(stamps)}"
             if name not in known:
                 show("Uploading", 0)
-                _upload(client, name, folder, files)
+                _upload(client, name, folder)
         # A folder that was read in place before may have changed since.
         is_stale = name in known and (known[name].status == "failed" or known[name].path == str(folder))
         if is_stale or not options.items() <= client.dataset(name).options.items():
@@ -115,11 +154,9 @@ def _can_read(client: "Client", folder: Path) -> bool:
     return True
 
 
-def _upload(client: "Client", name: str, folder: Path, files: list[Path]) -> None:
+def _upload(client: "Client", name: str, folder: Path) -> None:
     with tempfile.NamedTemporaryFile(suffix=".zip") as packed:
-        with zipfile.ZipFile(packed.name, "w", strict_timestamps=False) as archive:
-            for file in files:
-                archive.write(file, file.relative_to(folder))
+        pack_folder(folder, Path(packed.name))
         client.upload_dataset(name, packed.name)
 
 

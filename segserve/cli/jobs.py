@@ -9,19 +9,33 @@ from typer import Argument, Context, Option, Typer
 
 from .connection import connect
 from .options import AsJson, Home, JobId, Url
-from .output import amount, moment, print_json, print_scores, print_table, progress_bar, say, score
+from .output import (
+    amount,
+    mious,
+    moment,
+    print_caveats,
+    print_json,
+    print_scores,
+    print_table,
+    progress_bar,
+    say,
+    score,
+)
 
 if TYPE_CHECKING:
+    from segcore.metrics import Metrics
     from segserve.client import Client
     from segserve.replies import Job
 
 # Other commands use the service while a job holds it, so it gets an infer worker too.
 JOB_QUEUES = ("train", "data", "infer")
+_PAGE = 100
 _STAGES = {
     "scan": "Scanning",
     "prepare": "Splitting",
     "train": "Training",
     "publish": "Compiling and testing",
+    "label": "Labelling",
 }
 
 app = Typer()
@@ -39,7 +53,7 @@ def list_jobs(
     if context.invoked_subcommand:
         return
     with connect(url, home) as client:
-        jobs = list(islice(client.jobs(), limit))
+        jobs = list(islice(client.jobs(limit=str(min(limit, _PAGE)), brief=str(not as_json)), limit))
     if as_json:
         print_json(jobs)
     elif not jobs:
@@ -47,6 +61,7 @@ def list_jobs(
     else:
         headers = ["job", "created", "kind", "status", "dataset", "model", "val mIoU", "test mIoU"]
         print_table(headers, map(_job_row, jobs), text_columns=6)
+        print_caveats(job.metrics for job in jobs)
 
 
 @app.command()
@@ -115,6 +130,9 @@ def compare(
         ),
         text_columns=3,
     )
+    for row in rows:
+        if row.note:
+            say(f"{row.job}: {row.note}")
 
 
 def follow(client: "Client", job_id: str) -> "Job":
@@ -144,24 +162,33 @@ def print_job(job: "Job", as_json: bool) -> None:
         say(line)
     if len(job.runs) > 1:
         print()
-        print_table(
-            ["trial" if job.kind == "tune" else "fold", "status", "val mIoU", "val Dice", "time"],
-            (
-                [
-                    *(run.trial if run.fold is None else run.fold, run.status),
-                    score(run.metrics.miou if run.metrics else None),
-                    score(run.metrics.dice if run.metrics else None),
-                    amount(run.seconds, "s"),
-                ]
-                for run in job.runs
-            ),
-            text_columns=2,
-        )
-    if job.metrics.val or job.metrics.test:
-        print()
-        print_scores(job.metrics)
+        _print_runs(job)
+    print_scores(job.metrics)
     if job.model:
         print(f"\nTry the model: segserve segment {job.model.ref} IMAGE")
+
+
+def _print_runs(job: "Job") -> None:
+    on_tags = any(run.metrics and run.metrics.tags for run in job.runs)
+
+    def cells(metrics: "Metrics | None") -> tuple[float | None, ...]:
+        if metrics is None:
+            return None, None
+        return (metrics.tags.precision, metrics.tags.recall) if metrics.tags else (metrics.miou, metrics.dice)
+
+    measures = ("tag precision", "tag recall") if on_tags else ("val mIoU", "val Dice")
+    print_table(
+        ["trial" if job.kind == "tune" else "fold", "status", *measures, "time"],
+        (
+            [
+                *(run.trial if run.fold is None else run.fold, run.status),
+                *map(score, cells(run.metrics)),
+                amount(run.seconds, "s"),
+            ]
+            for run in job.runs
+        ),
+        text_columns=2,
+    )
 
 
 def _activity(job: "Job") -> str:
@@ -175,7 +202,6 @@ def _status(job: "Job") -> str:
 
 
 def _job_row(job: "Job") -> list[object]:
-    scores = (score(one.miou if one else None) for one in (job.metrics.val, job.metrics.test))
     return [
         job.id,
         moment(job.created_at),
@@ -183,5 +209,5 @@ def _job_row(job: "Job") -> list[object]:
         _status(job),
         job.dataset,
         job.model and job.model.ref,
-        *scores,
+        *mious(job.metrics),
     ]

@@ -7,10 +7,10 @@ from typer import Argument, Context, Option, Typer
 
 from .connection import connect
 from .options import AsJson, Home, ModelRef, Url
-from .output import moment, print_json, print_scores, print_table, say, score
+from .output import mious, moment, print_caveats, print_json, print_scores, print_table, say
 
 if TYPE_CHECKING:
-    from segserve.replies import Version
+    from segserve.replies import Version, VersionSummary
 
 app = Typer()
 
@@ -21,13 +21,14 @@ def list_models(context: Context, as_json: AsJson = False, url: Url = None, home
     if context.invoked_subcommand:
         return
     with connect(url, home) as client:
-        versions = [version for model in client.models() for version in client.versions(model.name)]
-    if as_json:
-        print_json(versions)
-    elif not versions:
-        say("No models yet. Make one with: segserve train FOLDER")
-    else:
-        _print_versions(versions)
+        models = list(client.models())
+        if as_json:
+            print_json([version for model in models for version in client.versions(model.name)])
+        elif versions := [version for model in models for version in model.versions]:
+            _print_versions(versions)
+            print_caveats(version.metrics for version in versions)
+        else:
+            say("No models yet. Make one with: segserve train FOLDER")
 
 
 @app.command()
@@ -37,7 +38,6 @@ def show(ref: ModelRef, as_json: AsJson = False, url: Url = None, home: Home = N
         version = client.model(ref)
     _print_version(version, as_json)
     if not as_json:
-        print()
         print_scores(version.metrics)
 
 
@@ -99,14 +99,14 @@ def _print_version(version: "Version", as_json: bool) -> None:
         _print_versions([version])
 
 
-def _print_versions(versions: list["Version"]) -> None:
+def _print_versions(versions: list["VersionSummary"]) -> None:
     print_table(
         ["model", "aliases", "created", "precision", "classes", "val mIoU", "test mIoU"],
         (
             [
                 *(one.ref, ", ".join(one.aliases) or None, moment(one.created_at), one.precision),
-                len(one.classes),
-                *(score(split.miou if split else None) for split in (one.metrics.val, one.metrics.test)),
+                one.class_count,
+                *mious(one.metrics),
             ]
             for one in versions
         ),

@@ -1,6 +1,8 @@
 """Options that several commands share."""
 
+import inspect
 import json
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -12,16 +14,23 @@ if TYPE_CHECKING:
     from segserve.settings import Settings
 
 Home = Annotated[Path | None, Option(help="Folder for all state. [env: SEGSERVE_HOME]")]
-DataRoot = Annotated[
-    Path | None,
-    Option(help="Folder that holds the datasets; by default this one. [env: SEGSERVE_DATA_ROOT]"),
-]
-DatabaseUrl = Annotated[str | None, Option(help="SQLAlchemy URL. [env: SEGSERVE_DATABASE_URL]")]
-BrokerUrl = Annotated[str | None, Option(help="Redis URL. [env: SEGSERVE_BROKER_URL]")]
-Device = Annotated[str | None, Option(help="auto, cpu or cuda. [env: SEGSERVE_DEVICE]")]
-WeightsDir = Annotated[
-    Path | None, Option(help="Encoder weights, for offline hosts. [env: SEGSERVE_WEIGHTS_DIR]")
-]
+_SETTING_FLAGS = {
+    "home": Home,
+    "database_url": Annotated[str | None, Option(help="SQLAlchemy URL. [env: SEGSERVE_DATABASE_URL]")],
+    "data_root": Annotated[
+        Path | None,
+        Option(help="Folder that holds the datasets; by default this one. [env: SEGSERVE_DATA_ROOT]"),
+    ],
+    "broker_url": Annotated[str | None, Option(help="Redis URL. [env: SEGSERVE_BROKER_URL]")],
+    "device": Annotated[str | None, Option(help="auto, cpu or cuda. [env: SEGSERVE_DEVICE]")],
+    "weights_dir": Annotated[
+        Path | None, Option(help="Encoder weights, for offline hosts. [env: SEGSERVE_WEIGHTS_DIR]")
+    ],
+}
+STORE_FLAGS = ("home", "database_url")
+API_FLAGS = (*STORE_FLAGS, "data_root", "broker_url")
+WORKER_FLAGS = (*API_FLAGS, "device", "weights_dir")
+
 Host = Annotated[str, Option(help="Address to listen on.")]
 Port = Annotated[int, Option(min=0, max=65535, help="Port to listen on; 0 picks a free one.")]
 
@@ -38,6 +47,8 @@ DatasetOptions = Annotated[
     Option("--option", metavar="NAME=VALUE", help="Override what the scan detects, as in layout=coco."),
 ]
 ModelRef = Annotated[str, Argument(metavar="MODEL", help="name, name:3 or name@alias.")]
+Flip = Annotated[bool, Option("--flip", help="Average with the mirrored image.")]
+MinArea = Annotated[int, Option(min=0, help="Remove regions of fewer pixels than this.")]
 JobId = Annotated[str, Argument(metavar="JOB", help="A job's id, as `segserve jobs` lists it.")]
 
 
@@ -53,6 +64,28 @@ def parse_assignments(assignments: list[str] | None) -> dict[str, Any]:
         except ValueError:
             values[name] = text
     return values
+
+
+def with_settings(flags: tuple[str, ...]) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Gives a command these flags, and hands it the settings that result as its first argument."""
+
+    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+        def run(**arguments: Any) -> None:
+            command(load_settings(**{name: arguments.pop(name) for name in flags}), **arguments)
+
+        own = list(inspect.signature(command).parameters.values())[1:]
+        added = [
+            inspect.Parameter(
+                name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=_SETTING_FLAGS[name]
+            )
+            for name in flags
+        ]
+        run.__name__, run.__doc__ = command.__name__, command.__doc__
+        run.__annotations__ = {parameter.name: parameter.annotation for parameter in own + added}
+        run.__signature__ = inspect.Signature(own + added)  # type: ignore[attr-defined]
+        return run
+
+    return decorate
 
 
 def load_settings(**flags: Any) -> "Settings":

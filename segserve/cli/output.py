@@ -6,6 +6,7 @@ from datetime import datetime
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from segcore.metrics import Metrics
     from segserve.replies import Scores
 
 _NONE = "-"
@@ -53,8 +54,39 @@ def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]], *, tex
 
 def print_scores(scores: "Scores") -> None:
     splits = {name: one for name, one in {"val": scores.val, "test": scores.test}.items() if one}
-    if not splits:
-        return
+    if with_masks := {name: one for name, one in splits.items() if one.per_class}:
+        print()
+        _print_mask_scores(with_masks)
+    for name, one in splits.items():
+        if tags := one.tags:
+            print()
+            lines = [(tag.name, tag) for tag in tags.per_class] + [("mean", tags)]
+            print_table(
+                ["tag", *(f"{name} {measure}" for measure in ("precision", "recall", "AUPR"))],
+                ([label, *map(score, (tag.precision, tag.recall, tag.aupr))] for label, tag in lines),
+            )
+    # A note that mask quality is unmeasured gives way to a measurement.
+    for note in dict.fromkeys(one.note for one in (with_masks or splits).values() if one.note):
+        print()
+        say(note)
+
+
+def print_caveats(listed: Iterable["Scores"]) -> None:
+    """Explains the stars of `mious`."""
+    splits = [one for scores in listed for one in (scores.val, scores.test) if one]
+    for note in dict.fromkeys(one.note for one in splits if one.note and one.miou is not None):
+        say("*", note)
+
+
+def mious(scores: "Scores") -> list[str]:
+    """For validation and test. A star refers to a note."""
+    return [
+        score(one and one.miou) + ("*" if one and one.note and one.miou is not None else "")
+        for one in (scores.val, scores.test)
+    ]
+
+
+def _print_mask_scores(splits: dict[str, "Metrics"]) -> None:
     columns = []
     for metrics in splits.values():
         by_name = {one.name: one for one in metrics.per_class}

@@ -9,7 +9,7 @@ from typer import Argument, Option
 from segcore.errors import InputError
 
 from .connection import connect
-from .options import AsJson, Home, ModelRef, Url
+from .options import AsJson, Flip, Home, MinArea, ModelRef, Url
 from .output import print_json, progress_bar, say
 
 _FAULTS_OF_ONE_IMAGE = (413, 415, 422)
@@ -19,12 +19,16 @@ def segment(
     ref: ModelRef,
     images: Annotated[list[Path], Argument(metavar="IMAGE...", help="Image files, or folders of them.")],
     format: Annotated[
-        str, Option(help="overlay, png (a mask of class ids), json, geojson, coco or probabilities.")
+        str,
+        Option(
+            help="overlay, png (a mask of class ids), json, geojson, coco or probabilities. "
+            "A model trained on tags adds activations, and prm adds instances."
+        ),
     ] = "overlay",
     output: Annotated[Path, Option("--output", "-o", help="The folder for the results.")] = Path("segmented"),
-    flip: Annotated[bool, Option("--flip", help="Average with the mirrored image.")] = False,
+    flip: Flip = False,
     ensemble: Annotated[bool, Option("--ensemble", help="Average the networks of all folds.")] = False,
-    min_area: Annotated[int, Option(min=0, help="Remove regions of fewer pixels than this.")] = 0,
+    min_area: MinArea = 0,
     as_json: AsJson = False,
     url: Url = None,
     home: Home = None,

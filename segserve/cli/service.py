@@ -2,88 +2,57 @@
 
 import socket
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Option, Typer
 
 from segcore.errors import InputError
 
-from .options import BrokerUrl, DatabaseUrl, DataRoot, Device, Home, Host, Port, WeightsDir, load_settings
+from .options import API_FLAGS, STORE_FLAGS, WORKER_FLAGS, Host, Port, load_settings, with_settings
+
+if TYPE_CHECKING:
+    from segserve.settings import Settings
 
 app = Typer()
 
 
 @app.command()
-def serve(
-    host: Host = "127.0.0.1",
-    port: Port = 8000,
-    home: Home = None,
-    data_root: DataRoot = None,
-    database_url: DatabaseUrl = None,
-    broker_url: BrokerUrl = None,
-    device: Device = None,
-    weights_dir: WeightsDir = None,
-) -> None:
+@with_settings(WORKER_FLAGS)
+def serve(settings: "Settings", host: Host = "127.0.0.1", port: Port = 8000) -> None:
     """Run the whole service: API, web console and workers."""
     from segserve import launcher
 
-    settings = load_settings(
-        home=home,
-        data_root=data_root,
-        database_url=database_url,
-        broker_url=broker_url,
-        device=device,
-        weights_dir=weights_dir,
-    )
     launcher.serve(settings, host, port)
 
 
 @app.command()
-def api(
-    host: Host = "127.0.0.1",
-    port: Port = 8000,
-    home: Home = None,
-    data_root: DataRoot = None,
-    database_url: DatabaseUrl = None,
-    broker_url: BrokerUrl = None,
-) -> None:
+@with_settings(API_FLAGS)
+def api(settings: "Settings", host: Host = "127.0.0.1", port: Port = 8000) -> None:
     """Run the API alone, for workers that join over Redis."""
     from segserve import launcher
 
-    settings = load_settings(home=home, data_root=data_root, database_url=database_url, broker_url=broker_url)
     launcher.run_api(settings, host, port)
 
 
 @app.command()
+@with_settings(WORKER_FLAGS)
 def worker(
+    settings: "Settings",
     queue: Annotated[Literal["train", "infer", "data"], Option(help="The queue to work on.")],
-    home: Home = None,
-    data_root: DataRoot = None,
-    database_url: DatabaseUrl = None,
-    broker_url: BrokerUrl = None,
-    device: Device = None,
-    weights_dir: WeightsDir = None,
 ) -> None:
     """Run a worker for one queue."""
     from segserve import launcher
 
-    settings = load_settings(
-        home=home,
-        data_root=data_root,
-        database_url=database_url,
-        broker_url=broker_url,
-        device=device,
-        weights_dir=weights_dir,
-    )
     launcher.run_worker(settings, queue)
 
 
 @app.command()
-def migrate(home: Home = None, database_url: DatabaseUrl = None) -> None:
+@with_settings(STORE_FLAGS)
+def migrate(settings: "Settings") -> None:
     """Create or upgrade the database tables."""
     from segserve import launcher
 
-    launcher.migrate(load_settings(home=home, database_url=database_url))
+    launcher.migrate(settings)
 
 
 @app.command(hidden=True)

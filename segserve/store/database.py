@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from pydantic_core import to_json
+from pydantic_core import from_json, to_json
 from sqlalchemy import Connection, Engine, create_engine, event, make_url
 from sqlalchemy.exc import ArgumentError
 from sqlalchemy.orm import Session
@@ -61,7 +61,12 @@ def _create_engine(address: str) -> Engine:
         url = make_url(address)
     except ArgumentError:
         url = None
-    options: dict[str, Any] = {"json_serializer": _to_json, "max_overflow": 40, "hide_parameters": True}
+    options: dict[str, Any] = {
+        "json_serializer": _to_json,
+        "json_deserializer": from_json,
+        "max_overflow": 40,
+        "hide_parameters": True,
+    }
     if url and url.get_backend_name() in ("postgres", "postgresql"):
         url = url.set(drivername="postgresql+psycopg")
         return create_engine(url, pool_pre_ping=True, connect_args={"connect_timeout": 5}, **options)

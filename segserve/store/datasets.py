@@ -31,9 +31,7 @@ def get_usable(session: Session, name: str) -> Dataset:
 
 def require_masks(dataset: Dataset) -> None:
     if dataset.status == "ready" and dataset.report and dataset.report["kind"] == "tags":
-        raise InputError(
-            f"dataset {dataset.name!r} has tags but no masks; training and scoring need masks or polygons"
-        )
+        raise InputError(f"dataset {dataset.name!r} has tags but no masks; tuning needs masks or polygons")
 
 
 def require_free(session: Session, name: str) -> None:

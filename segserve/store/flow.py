@@ -9,7 +9,13 @@ from .tables import ACTIVE, Dataset, Job, Status, Step
 
 MAX_CRASHES = 3
 
-LAST_STEP = {"train": "publish", "tune": "choose", "evaluate": "evaluate", "predict": "predict"}
+LAST_STEP = {
+    "train": "publish",
+    "tune": "choose",
+    "evaluate": "evaluate",
+    "predict": "predict",
+    "label": "label",
+}
 """A job is a `prepare` step, then its runs if it has any, then this step."""
 
 

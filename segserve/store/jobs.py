@@ -1,13 +1,19 @@
 """Submitting, cancelling, resuming and deleting jobs."""
 
+from collections.abc import Collection, Sequence
+from typing import Any
+
 from sqlalchemy import delete, func, select
-from sqlalchemy.orm import Session
+from sqlalchemy.orm import Session, selectinload
+from sqlalchemy.orm.interfaces import ORMOption
 
 from ..errors import Busy, Conflict, NotFound
 from . import datasets, flow, models, steps
 from .base import Json
 from .paging import Paging, page
-from .tables import ACTIVE, Artifact, Job, ModelVersion, Status, Step
+from .tables import ACTIVE, Artifact, FoldMetrics, Job, ModelVersion, Run, Status, Step
+
+Pulse = list[tuple[Any, ...]]
 
 
 def get(session: Session, job_id: str) -> Job:
@@ -17,12 +23,53 @@ def get(session: Session, job_id: str) -> Job:
     return job
 
 
+def get_all(session: Session, job_ids: Collection[str], *, brief: bool = False) -> Sequence[Job]:
+    """Those that exist, in no order, with all that describes them."""
+    return (
+        session.scalars(select(Job).where(Job.id.in_(job_ids)).options(*_whole(brief))).all()
+        if job_ids
+        else []
+    )
+
+
+def pulses(session: Session, job_ids: Collection[str]) -> dict[str, Pulse]:
+    """For each job, a few values of which one changes whenever the job does."""
+    own = (Job.id, Job.status, Job.finished_at, Job.stop_requested_at, Job.description)
+    query = select(*own, Step.id, Step.status, Step.attempt, Step.progress, Run.seconds, Run.plan.is_(None))
+    joined = query.outerjoin(Job.steps).outerjoin(Run, Run.id == Step.id)
+    found: dict[str, Pulse] = {}
+    for row in session.execute(joined.where(Job.id.in_(job_ids)).order_by(Step.id)):
+        found.setdefault(row[0], []).append(tuple(row))
+    return found
+
+
+def _whole(brief: bool) -> list[ORMOption]:
+    """One query for each table, in place of one for each job."""
+    scores = FoldMetrics.summary if brief else FoldMetrics.document
+    return [
+        selectinload(Job.steps).load_only(
+            Step.kind, Step.status, Step.progress, Step.error, Step.attempt, Step.crashes
+        ),
+        selectinload(Job.runs).lazyload(Run.step),
+        selectinload(Job.scores).load_only(FoldMetrics.run_id, FoldMetrics.split, scores),
+        selectinload(Job.artifacts.and_(Artifact.run_id.is_(None))),
+        selectinload(Job.version).load_only(ModelVersion.number),
+    ]
+
+
 def find(
-    session: Session, paging: Paging, *, status: str | None, kind: str | None, dataset: str | None
+    session: Session,
+    paging: Paging,
+    *,
+    status: str | None,
+    kind: str | None,
+    dataset: str | None,
+    brief: bool = False,
 ) -> tuple[list[Job], str | None]:
     dataset_id = dataset and datasets.get(session, dataset).id
     filters = ((Job.status, status), (Job.kind, kind), (Job.dataset_id, dataset_id))
-    return page(session, Job, paging, *(column == value for column, value in filters if value))
+    conditions = (column == value for column, value in filters if value)
+    return page(session, Job, paging, *conditions, loading=_whole(brief))
 
 
 def count_by_status(session: Session) -> dict[str, int]:
@@ -55,10 +102,32 @@ def submit(session: Session, request: Json, *, idempotency_key: str | None, max_
         job.test_dataset = datasets.get_usable(session, name)
     if ref := request.get("model") or request.get("init_from"):
         job.input_version_id = models.resolve(session, ref).id
+    if job.kind == "label":
+        _pin_training_data(session, job)
     session.add(job)
     session.flush()
     flow.advance(session, job)
     return job
+
+
+def _pin_training_data(session: Session, job: Job) -> None:
+    """A label job takes from the model's own job the dataset, if it names none, and the test images."""
+    name = job.request["name"]
+    datasets.require_free(session, name)
+    for other in session.scalars(select(Job).where(Job.status.in_(ACTIVE), Job.kind == "label")):
+        if other.request["name"] == name:
+            raise Conflict(f"job {other.id} is making dataset {name!r} already; choose another name")
+    version = session.get_one(ModelVersion, job.input_version_id)
+    trained = session.get(Job, version.job_id) if version.job_id else None
+    if job.dataset is None:
+        if trained is None or trained.dataset is None:
+            raise Conflict(
+                f"{version.name}:{version.number} was imported, or its job or dataset was deleted; "
+                "name the dataset whose images it should label"
+            )
+        job.dataset = datasets.get_usable(session, trained.dataset.name)
+    if trained and trained.test_dataset not in (None, job.dataset):
+        job.test_dataset = trained.test_dataset
 
 
 def cancel(session: Session, job: Job) -> None:
@@ -74,7 +143,7 @@ def resume(session: Session, job: Job) -> None:
         state = "still stopping" if job.stop_requested_at and job.status in ACTIVE else job.status
         raise Conflict(f"job {job.id} is {state}; only a failed or cancelled job can be resumed")
     input_is_gone = (
-        (job.request.get("dataset") and job.dataset is None)
+        (job.kind != "predict" and job.dataset is None)
         or (job.request.get("test_dataset") and job.test_dataset is None)
         or (job.input_version_id and session.get(ModelVersion, job.input_version_id) is None)
     )

@@ -1,7 +1,7 @@
 """Models, their immutable versions, and aliases."""
 
 from sqlalchemy import Select, select
-from sqlalchemy.orm import Session
+from sqlalchemy.orm import Session, selectinload, undefer
 
 from segcore.errors import InputError
 
@@ -22,7 +22,15 @@ def get(session: Session, name: str) -> Model:
 
 
 def find(session: Session, paging: Paging) -> tuple[list[Model], str | None]:
-    return page(session, Model, paging, Model.versions.any())
+    loading = [selectinload(Model.versions).selectinload(ModelVersion.aliases)]
+    return page(session, Model, paging, Model.versions.any(), loading=loading)
+
+
+def find_versions(session: Session, name: str, paging: Paging) -> tuple[list[ModelVersion], str | None]:
+    loading = [undefer(ModelVersion.manifest), selectinload(ModelVersion.aliases)]
+    return page(
+        session, ModelVersion, paging, ModelVersion.model_id == get(session, name).id, loading=loading
+    )
 
 
 def version_query(ref: str) -> Select[ModelVersion]:

@@ -1,9 +1,11 @@
 """Newest-first pages that stay right while rows come and go."""
 
+from collections.abc import Sequence
 from typing import NamedTuple, TypeVar
 
 from sqlalchemy import ColumnElement, select
 from sqlalchemy.orm import Session
+from sqlalchemy.orm.interfaces import ORMOption
 
 from .tables import Record
 
@@ -16,10 +18,16 @@ class Paging(NamedTuple):
 
 
 def page(
-    session: Session, table: type[RecordT], paging: Paging, *conditions: ColumnElement[bool]
+    session: Session,
+    table: type[RecordT],
+    paging: Paging,
+    *conditions: ColumnElement[bool],
+    loading: Sequence[ORMOption] = (),
 ) -> tuple[list[RecordT], str | None]:
     """A page of rows, and the cursor of the next one."""
-    query = select(table).where(*conditions).order_by(table.id.desc()).limit(paging.limit + 1)
+    query = (
+        select(table).options(*loading).where(*conditions).order_by(table.id.desc()).limit(paging.limit + 1)
+    )
     if paging.cursor:
         query = query.where(table.id <= paging.cursor)
     rows = list(session.scalars(query))

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from sqlalchemy import delete, select
+from sqlalchemy import delete, func, select
 from sqlalchemy.orm import Session
 
 from ..errors import NotFound
@@ -37,6 +37,10 @@ def record_epoch(session: Session, run_id: str, record: Json) -> None:
 def epochs_after(session: Session, job_id: str, epoch_id: str) -> Sequence[EpochMetrics]:
     query = select(EpochMetrics).join(Run).where(Run.job_id == job_id, EpochMetrics.id > epoch_id)
     return session.scalars(query.order_by(EpochMetrics.id)).all()
+
+
+def last_epoch(session: Session, job_id: str) -> str:
+    return session.scalar(select(func.max(EpochMetrics.id)).join(Run).where(Run.job_id == job_id)) or ""
 
 
 def record_scores(session: Session, job_id: str, run_id: str | None, split: str, metrics: Json) -> None:

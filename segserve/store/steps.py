@@ -18,6 +18,7 @@ QUEUE_OF = {
     "choose": "data",
     "evaluate": "train",
     "predict": "train",
+    "label": "train",
 }
 
 

@@ -1,11 +1,14 @@
 """The tables. A change here needs a migration in `migrations/versions`."""
 
+from collections.abc import Callable
 from datetime import datetime
 from enum import StrEnum
 
-from sqlalchemy import BigInteger, ForeignKey, UniqueConstraint
+from sqlalchemy import BigInteger, ForeignKey, Index, UniqueConstraint
+from sqlalchemy.engine.default import DefaultExecutionContext
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
+from . import summaries
 from .base import Base, Json, new_id, now
 
 
@@ -38,12 +41,20 @@ def _outlives(table: str) -> ForeignKey:
     return ForeignKey(f"{table}.id", ondelete="SET NULL")
 
 
+def _summary_of(column: str, shorten: Callable[[Json], Json]) -> Mapped[Json]:
+    def derive(context: DefaultExecutionContext) -> Json:
+        return shorten(context.get_current_parameters()[column])  # type: ignore[no-untyped-call]
+
+    # SQLite can add a column only if it is nullable. No row leaves it so.
+    return mapped_column(default=derive, nullable=True)
+
+
 class Dataset(Record):
     __tablename__ = "datasets"
 
     name: Mapped[str] = mapped_column(unique=True)
     origin: Mapped[str]
-    """mounted, upload or merged."""
+    """mounted, upload, labelled or merged."""
     data_root: Mapped[str | None]
     path: Mapped[str | None]
     sources: Mapped[list[str]] = mapped_column(default=list)
@@ -60,16 +71,17 @@ class Dataset(Record):
 
 class Job(Record):
     __tablename__ = "jobs"
+    __table_args__ = tuple(Index(None, column, "id") for column in ("status", "dataset_id", "kind"))
 
     kind: Mapped[str]
     request: Mapped[Json]
     idempotency_key: Mapped[str | None] = mapped_column(unique=True)
     description: Mapped[str | None]
-    dataset_id: Mapped[str | None] = mapped_column(_outlives("datasets"), index=True)
+    dataset_id: Mapped[str | None] = mapped_column(_outlives("datasets"))
     test_dataset_id: Mapped[str | None] = mapped_column(_outlives("datasets"))
     input_version_id: Mapped[str | None]
     """The version that `model` or `init_from` meant when the job was submitted."""
-    status: Mapped[str] = mapped_column(default=Status.QUEUED, index=True)
+    status: Mapped[str] = mapped_column(default=Status.QUEUED)
     error: Mapped[str | None]
     stop_requested_at: Mapped[datetime | None]
     dataset_fingerprint: Mapped[str | None]
@@ -172,6 +184,7 @@ class FoldMetrics(Record):
     aupr: Mapped[float | None]
     document: Mapped[Json]
     """The whole `Metrics`, with the spread and the confusion matrix."""
+    summary: Mapped[Json] = _summary_of("document", summaries.of_metrics)
 
     per_class: Mapped[list["ClassMetrics"]] = relationship(passive_deletes=True)
 
@@ -221,6 +234,7 @@ class ModelVersion(Record):
     number: Mapped[int]
     job_id: Mapped[str | None] = mapped_column(_outlives("jobs"), unique=True)
     manifest: Mapped[Json] = mapped_column(deferred=True)
+    summary: Mapped[Json] = _summary_of("manifest", summaries.of_manifest)
     size: Mapped[int] = mapped_column(BigInteger)
     sha256: Mapped[str]
 

@@ -2,8 +2,10 @@ import json
 import signal
 import subprocess
 import sys
+import zipfile
 
 import numpy as np
+import onnx
 import pytest
 from PIL import Image
 
@@ -12,6 +14,7 @@ from segcore.errors import InputError
 from segserve.cli.options import parse_assignments
 from segserve.cli.output import print_table
 from tests.services import free_port, unique, wait_for
+from tests.shared_jobs import BRIEFLY
 
 
 def save_image(path, seed=0):
@@ -102,6 +105,46 @@ def test_an_exported_bundle_can_be_imported_and_promoted(beside, job):
     file, name = beside.run("export", job["model"]["name"]).strip(), unique("copy")
     assert beside.json("models", "import", file, name)["metrics"]["test"] == job["metrics"]["test"]
     assert beside.json("models", "promote", name)["aliases"] == ["production"]
+
+
+def test_a_model_is_exported_as_onnx(beside, job):
+    file = beside.json("export", job["model"]["name"], "--format", "onnx")["file"]
+    assert file == f"{job['model']['name']}-1.onnx"
+    assert [output.name for output in onnx.load(beside.folder / file).graph.output] == ["mask", "logits"]
+
+
+def test_label_makes_a_marked_dataset_that_can_be_downloaded(beside, job):
+    name = unique("drafts")
+    printed = beside.run("label", job["model"]["name"], name, "--output", "first.zip")
+    assert f"{name}: 20 images (20 train), 3 classes, model-labelled" in printed
+    assert "agreement with a model" in printed
+    assert beside.run("download", name).strip() == f"{name}.zip"
+    for file in ("first.zip", f"{name}.zip"):
+        assert "SegmentationClass/synthetic_000.png" in zipfile.ZipFile(beside.folder / file).namelist()
+
+
+def test_a_job_on_tags_shows_tag_scores_and_what_is_unmeasured(beside, tag_job):
+    printed, tags = beside.run("jobs", "show", tag_job["id"]), tag_job["metrics"]["val"]["tags"]
+    assert ["mean", *(f"{tags[name]:.3f}" for name in ("precision", "recall", "aupr"))] in map(
+        str.split, printed.splitlines()
+    )
+    assert "Mask quality is unmeasured" in printed
+    assert "IoU" not in printed
+
+
+def test_a_cancelled_job_is_resumed_to_its_end_and_has_a_log(beside, embedded, job):
+    # The train worker is kept busy, so that the second job is still there to be cancelled.
+    blocker = embedded.submit(dataset=job["dataset"], model_name="never", recipe="tiny", time_budget_s=600)
+    embedded.wait_until(f"/v1/jobs/{blocker}", lambda one: one["status"] == "running")
+    waiting = embedded.submit(dataset=job["dataset"], model_name=unique("resumed"), recipe=BRIEFLY)
+    try:
+        assert beside.json("jobs", "cancel", waiting)["id"] == waiting
+    finally:
+        embedded.call("POST", f"/v1/jobs/{blocker}/cancel")
+    embedded.finished(waiting, "cancelled")
+    assert beside.json("jobs", "resume", waiting)["model"]["version"] == 1
+    log = embedded.http.get(f"/v1/jobs/{waiting}/logs").text
+    assert beside.run("jobs", "logs", waiting).split() == log.split() != []
 
 
 def test_interrupting_training_cancels_the_job(beside, embedded, job):

@@ -6,18 +6,10 @@ from PIL import Image
 from playwright.sync_api import expect
 
 from segcore.data.synthetic import draw_shapes, write_shapes
+from tests.console.steps import expect_picture, press
 from tests.services import unique
 
 MARKUP = "<img src=x onerror=alert(1)>"
-
-
-def press(place, name):
-    place.get_by_role("button", name=name, exact=True).click()
-
-
-def expect_picture(image):
-    image.scroll_into_view_if_needed()
-    expect(image).not_to_have_js_property("naturalWidth", 0)
 
 
 def start_training(page, minutes=""):

@@ -29,6 +29,9 @@ export function setting(value) {
   return String(value ?? NONE);
 }
 
+/** A dataset's classes, without the background that tags never name. */
+export const classesOf = ({ kind, classes }) => (kind === "tags" ? classes.slice(1) : classes);
+
 /** The nearest valid resource name to a file's or folder's name. */
 export const asName = (text) => text.replace(/[^\w.-]+/g, "-").replace(/^[.-]+|-+$/g, "").slice(0, 100);
 

@@ -1,25 +1,64 @@
 import { h } from "./dom.js";
-import { percent, score } from "./format.js";
-import { card, meter, row, swatch, table } from "./widgets.js";
+import { count, percent, score } from "./format.js";
+import { card, meter, notice, row, swatch, table } from "./widgets.js";
 
 /** The split that says most about unseen images, as `[name, metrics]`. */
 export const leadingSplit = ({ val, test }) => (test ? ["test", test] : ["validation", val]);
 
 /** Headline figures for `stats`. */
 export function headlines({ val, test }, testName = "Test") {
-  const spread = val?.std?.miou != null && `± ${score(val.std.miou)} over the folds`;
-  return [
-    test && [`${testName} mIoU`, score(test.miou), `Dice ${score(test.dice)}`],
-    test?.aupr != null && [`${testName} AUPR`, score(test.aupr)],
-    val && ["Validation mIoU", score(val.miou), spread || `Dice ${score(val.dice)}`],
-  ];
+  const figures = (name, metrics) => {
+    if (!metrics) return [];
+    const { miou, dice, aupr, std, tags } = metrics;
+    const titled = (measure) => `${name} ${measure}`;
+    return [
+      miou != null && [titled("mIoU"), score(miou), std?.miou != null ? `± ${score(std.miou)} over the folds` : `Dice ${score(dice)}`],
+      aupr != null && metrics === test && [titled("AUPR"), score(aupr)],
+      tags && [titled("tag precision"), score(tags.precision), `recall ${score(tags.recall)}`],
+    ];
+  };
+  return [...figures(testName, test), ...figures("Validation", val)];
 }
 
+/** What the scores do not show. A note that mask quality is unmeasured gives way to a measurement. */
+export function caveats({ val, test }) {
+  const splits = [val, test].filter(Boolean);
+  const measured = splits.filter(({ miou }) => miou != null);
+  const notes = new Set((measured.length ? measured : splits).map(({ note }) => note).filter(Boolean));
+  return [...notes].map((note) => notice("warning", note));
+}
+
+/** An mIoU in a list, starred if it comes with a note. */
+export function listedMiou(metrics) {
+  const text = score(metrics?.miou);
+  return metrics?.note ? h("abbr", { title: metrics.note }, metrics.miou == null ? "unmeasured" : `${text}*`) : text;
+}
+
+/** Explains the stars of `listedMiou`. */
+export function footnotes(listed) {
+  const starred = listed.flatMap(({ metrics }) => [metrics.val, metrics.test]).filter((one) => one?.note && one.miou != null);
+  return [...new Set(starred.map(({ note }) => note))].map((note) => h("small", {}, `* ${note}`));
+}
+
+const classCell = (classes) => ({ name }) => {
+  const color = classes.find((info) => info.name === name)?.color;
+  return row(color && swatch(color), name);
+};
+
+export const tagScores = (split, metrics, classes = []) =>
+  metrics?.tags && card({ title: "Scores by tag", about: `How well the ${split} images are tagged as a whole` },
+    table(metrics.tags.per_class,
+      ["Tag", classCell(classes)],
+      ["AUPR", ({ aupr }) => meter(aupr, score(aupr))],
+      ["Precision", ({ precision }) => score(precision), "number"],
+      ["Recall", ({ recall }) => score(recall), "number"],
+      ["Images", ({ images }) => count(images), "number"]));
+
 export function classScores(split, metrics, classes = []) {
-  const color = ({ name }) => classes.find((info) => info.name === name)?.color;
+  if (!metrics?.per_class.length) return null;
   return card({ title: "Scores by class", about: `On the ${split} images, at full size` },
     table(metrics.per_class,
-      ["Class", (one) => row(color(one) && swatch(color(one)), one.name)],
+      ["Class", classCell(classes)],
       ["IoU", ({ iou }) => meter(iou, score(iou))],
       ["Dice", ({ dice }) => score(dice), "number"],
       ["Precision", ({ precision }) => score(precision), "number"],

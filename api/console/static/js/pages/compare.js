@@ -22,6 +22,7 @@ const MEASURES = [
   ["Test mIoU", "test_miou", score, Math.max],
   ["Test Dice", "test_dice", score, Math.max],
   ["Test AUPR", "test_aupr", score, Math.max],
+  ["Validation tag AUPR", "val_tag_aupr", score, Math.max],
 ];
 
 async function bestCurve({ job: id }) {
@@ -46,11 +47,12 @@ export async function comparePage(ids) {
   return [
     heading("Compare jobs", { actions: download(`${path}&format=csv`, "Download CSV") }),
     !isAlike && notice("warning", "These jobs used different datasets, so their scores do not rank them."),
+    jobs.map((job) => job.note && notice("warning", `For ${name(job)}: ${job.note}`)),
     h("div", { class: "columns", style: { "align-items": "start" } },
       card({}, table(MEASURES.filter(([, key]) => jobs.some((job) => job[key] != null)),
         ["", ([title]) => title, "muted"],
         ...jobs.map((job) => [link(jobAddress(job.job), name(job)), cell(job), "number"]))),
-      card({ title: "Validation mIoU", about: "By epoch, for each job's best run" },
+      curves.flat().some(([, miou]) => miou != null) && card({ title: "Validation mIoU", about: "By epoch, for each job's best run" },
         lineChart("Validation mIoU by epoch", jobs.map((job, index) => ({ name: name(job), points: curves[index] }))))),
   ];
 }

@@ -1,9 +1,9 @@
 import { call, get, send, url } from "../api.js";
 import { h, slot } from "../dom.js";
-import { count, percent, sentence } from "../format.js";
+import { classesOf, count, percent, sentence } from "../format.js";
 import { deleteButton, field, form, input, openDialog, parseJson } from "../forms.js";
 import { go, live, reload } from "../navigation.js";
-import { badge, button, card, empty, fileList, heading, loading, meter, notice, progress, row, stats, swatch, table } from "../widgets.js";
+import { badge, button, card, download, empty, fileList, heading, loading, meter, notice, progress, row, stats, swatch, table } from "../widgets.js";
 import { gallery } from "./gallery.js";
 import { newJob } from "./job-form.js";
 
@@ -16,14 +16,16 @@ const rescan = (dataset, changes) => call("PATCH", url`/v1/datasets/${dataset.na
 
 function report(dataset) {
   const { name, status, origin, path, sources } = dataset;
+  const isStored = ["upload", "labelled"].includes(origin);
   const remove = () => send("DELETE", url`/v1/datasets/${name}`).then(() => go("#/datasets"));
   const head = heading(name, {
-    status: badge(status),
-    about: { mounted: `Folder ${path}`, upload: "Uploaded", merged: `Merged from ${sources.join(", ")}` }[origin],
+    status: [badge(status), dataset.model_labelled && badge("model-labelled")],
+    about: { mounted: `Folder ${path}`, upload: "Uploaded", labelled: "Masks made by a model. Download them to correct them in a labelling tool.", merged: `Merged from ${sources.join(", ")}` }[origin],
     actions: [
-      deleteButton(name, origin === "upload" ? "Its uploaded files are deleted too." : "Its files are not touched.", remove),
+      deleteButton(name, isStored ? "The service's copy of its files is deleted too." : "Its files are not touched.", remove),
       button("Rescan", () => editOptions(dataset)),
-      status === "ready" && dataset.kind === "masks" && button("Train a model", () => newJob(name), "primary"),
+      isStored && download(url`/v1/datasets/${name}/download`, "Download"),
+      status === "ready" && button("Train a model", () => newJob(name), "primary"),
     ],
   });
   if (status === "scanning") return [head, card({}, loading("Reading the images and labels…"), progress(dataset.progress))];
@@ -36,7 +38,7 @@ function report(dataset) {
     head,
     stats(
       ["Images", count(dataset.samples), Object.entries(dataset.splits).map(([split, images]) => `${images} ${split}`).join(" · ")],
-      ["Classes", dataset.classes.length, dataset.overlapping ? "may overlap" : dataset.kind === "tags" ? "tags only" : "one to a pixel"],
+      ["Classes", classesOf(dataset).length, dataset.overlapping ? "may overlap" : dataset.kind === "tags" ? "tags only" : "one to a pixel"],
       ["Size", sizes[0]?.replace("x", "×"), sizes.length > 1 ? "and other sizes" : Object.keys(dataset.color_modes).join(", ")],
       ["Read as", dataset.layout.replaceAll("_", " "), `encoding: ${dataset.encoding.kind.replaceAll("_", " ")}`]),
     h("div", { class: "columns" }, classBalance(dataset), findings(dataset)),
@@ -46,10 +48,12 @@ function report(dataset) {
 
 const classBalance = (dataset) =>
   card({ title: "Classes", actions: button("Edit classes", () => editClasses(dataset)) },
-    table(dataset.classes,
+    table(classesOf(dataset),
       ["Class", ({ name, color }) => row(swatch(color), name)],
       dataset.kind === "masks" && ["Share of pixels", ({ share }) => meter(share, percent(share))],
-      ["Images", ({ images }) => count(images), "number"],
+      dataset.kind === "masks"
+        ? ["Images", ({ images }) => count(images), "number"]
+        : ["Images", ({ images }) => meter(images / dataset.samples, count(images))],
       dataset.kind === "masks" && ["Median object", ({ object_sizes: sizes }) => (sizes ? `${Math.round(sizes.median)} px` : "–"), "number"]));
 
 function findings({ findings: found }) {

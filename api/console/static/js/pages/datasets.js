@@ -1,6 +1,6 @@
 import { call, list, url } from "../api.js";
 import { fill, h, slot } from "../dom.js";
-import { asName, count, moment } from "../format.js";
+import { asName, classesOf, count, moment } from "../format.js";
 import { dropZone, field, folded, form, input, openDialog, parseJson } from "../forms.js";
 import { datasetAddress, go, live } from "../navigation.js";
 import { badge, button, card, empty, heading, link, row, swatch, table } from "../widgets.js";
@@ -22,9 +22,10 @@ export async function datasetsPage(_, signal) {
 function datasetTable(datasets) {
   const warnings = ({ findings }) => findings.filter(({ level }) => level !== "info").length;
   return table(datasets,
-    ["Name", ({ name }) => link(datasetAddress(name), name)],
+    ["Name", ({ name, model_labelled }) => row(link(datasetAddress(name), name), model_labelled && badge("model-labelled"))],
     ["Status", ({ status }) => badge(status)],
-    ["Classes", ({ classes }) => row(classes.length, classes.slice(0, SWATCHES_SHOWN).map(({ color }) => swatch(color)))],
+    ["Labels", ({ kind }) => kind],
+    ["Classes", (dataset) => row(classesOf(dataset).length, classesOf(dataset).slice(0, SWATCHES_SHOWN).map(({ color }) => swatch(color)))],
     ["Images", ({ samples }) => count(samples), "number"],
     ["Warnings", warnings, "number"],
     ["Added", ({ created_at }) => moment(created_at), "number muted"]);

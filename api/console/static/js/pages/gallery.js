@@ -1,5 +1,6 @@
 import { get, url } from "../api.js";
 import { fill, h } from "../dom.js";
+import { classesOf } from "../format.js";
 import { openDialog, select } from "../forms.js";
 import { viewer } from "../viewer.js";
 import { button, card, loading, notice, row, swatch } from "../widgets.js";
@@ -8,11 +9,13 @@ const PAGE = 15;
 const THUMBNAIL = 448;
 const ENLARGED = 2048;
 
+const classesIn = (dataset, { tags }) => dataset.classes.filter(({ id }) => tags.includes(id));
+
 export function gallery(dataset) {
   const hasMasks = dataset.kind === "masks";
   const choice = (label, choices) => select({ "aria-label": label, onchange: () => load() }, choices);
   const split = choice("Split", [["", "All splits"], ...Object.keys(dataset.splits)]);
-  const present = choice("Class", [["", "All classes"], ...dataset.classes.map(({ id, name }) => [id, name])]);
+  const present = choice("Class", [["", "All classes"], ...classesOf(dataset).map(({ id, name }) => [id, name])]);
   const kind = choice("Show", hasMasks ? [["overlay", "With labels"], ["image", "Images only"]] : ["image"]);
   const grid = h("div", { class: "gallery" });
   const footer = row();
@@ -26,7 +29,7 @@ export function gallery(dataset) {
         loading: "lazy",
         style: { "aspect-ratio": Object.keys(dataset.image_sizes)[0].replace("x", "/") },
       }),
-      h("small", {}, sample.name.split("/").at(-1)));
+      h("small", {}, hasMasks ? sample.name.split("/").at(-1) : classesIn(dataset, sample).map(({ name }) => name).join(", ") || "No tags"));
 
   async function load(cursor = "") {
     const turn = ++latest;
@@ -48,11 +51,11 @@ export function gallery(dataset) {
   return card({ title: "Images", actions: [Object.keys(dataset.splits).length > 1 && split, present, hasMasks && kind] }, grid, footer);
 }
 
-function enlarge(dataset, { name, size: [width, height], tags, image_url, overlay_url }) {
+function enlarge(dataset, sample) {
+  const { name, size: [width, height], image_url, overlay_url } = sample;
   const picture = (address) => `${address}?size=${ENLARGED}`;
   const labels = overlay_url && h("img", { src: picture(overlay_url), alt: "", draggable: "false" });
-  const classes = dataset.classes.filter(({ id }) => tags.includes(id));
   openDialog({ title: name, wide: true },
     viewer({ src: picture(image_url), alt: `${name} with its labels`, width, height, opacity: 1 }, labels),
-    h("div", { class: "row names" }, classes.map(({ name, color }) => row(swatch(color), name))));
+    h("div", { class: "row names" }, classesIn(dataset, sample).map(({ name, color }) => row(swatch(color), name))));
 }

@@ -4,7 +4,7 @@ import { fill, h, slot } from "../dom.js";
 import { compact, duration, milliseconds, moment, plural, score, setting } from "../format.js";
 import { deleteButton } from "../forms.js";
 import { datasetAddress, go, modelAddress, refOf, reload, tryAddress } from "../navigation.js";
-import { captions, classScores, headlines, leadingSplit } from "../scores.js";
+import { captions, caveats, classScores, confusionMatrix, headlines, tagScores } from "../scores.js";
 import { badge, button, card, download, fileList, foldedCard, heading, link, linkButton, loading, notice, progress, row, stats, table } from "../widgets.js";
 import { trainBestRecipe } from "./job-form.js";
 import { jobTitle, statusCell } from "./jobs.js";
@@ -17,6 +17,7 @@ const STAGES = {
   choose: "Choosing the best trial",
   evaluate: "Scoring",
   predict: "Segmenting",
+  label: "Labelling",
   stop: "Saving a checkpoint and stopping",
 };
 
@@ -83,6 +84,7 @@ function jobHeading(job) {
       ["failed", "cancelled"].includes(status) && button("Resume", () => send("POST", url`/v1/jobs/${id}/resume`).then(reload), "primary"),
       job.result?.best_recipe && button("Train the best recipe", () => trainBestRecipe(job), "primary"),
       ["evaluate", "predict"].includes(job.kind) && job.artifacts.map((file) => download(file.url, file.name)),
+      job.result?.dataset && linkButton(datasetAddress(job.result.dataset), `Open ${job.result.dataset}`, "primary"),
       model && [linkButton(modelAddress(refOf(model)), `Open ${refOf(model)}`), linkButton(tryAddress(refOf(model)), "Try it", "primary")],
     ],
   });
@@ -103,19 +105,21 @@ function activity(job) {
 }
 
 function jobOutcome({ kind, status, error, notes, metrics, result }, seconds) {
-  const [split, scores] = kind === "evaluate" ? ["scored", metrics.test] : leadingSplit(metrics);
   const failed = Object.entries(result?.failed ?? {}).map(([file, reason]) => `${file}: ${reason}`);
   return [
     error && notice("error", error),
     status === "cancelled" && notice("info", "This job was cancelled. Resume continues it from its last checkpoint."),
     failed.length > 0 && notice("warning", `${plural(result.failed_count, "image")} could not be segmented.`, fileList(failed)),
     status === "succeeded" && stats(
-      ...headlines(metrics, kind === "evaluate" ? `On ${result.split}:` : "Test"),
+      ...headlines(metrics, kind === "evaluate" ? "Overall" : "Test"),
       result.images != null && ["Images", compact(result.images)],
       seconds > 0 && ["Training time", duration(seconds)],
       result.latency_ms != null && ["Time per image", milliseconds(result.latency_ms), `served as ${result.precision}`]),
+    caveats(metrics),
+    result?.unknown_classes.length > 0 && notice("warning", `Not scored, because the model lacks them: ${result.unknown_classes.join(", ")}.`),
     notes.length > 0 && notice("info", notes.join("\n")),
-    kind === "evaluate" && scores && classScores(split, scores),
+    kind === "evaluate" && metrics.test && h("div", { class: "columns" },
+      classScores("scored", metrics.test), confusionMatrix(metrics.test), tagScores("scored", metrics.test)),
   ];
 }
 
@@ -129,8 +133,10 @@ function curves(runs, history) {
   const [scores, losses] = runs.length > 1
     ? [eachRun("miou"), eachRun("loss")]
     : [[series(runs[0], "mIoU", "miou"), series(runs[0], "Dice", "dice")], [series(runs[0], "Training", "loss"), series(runs[0], "Validation", "val_loss")]];
-  return h("div", { class: "columns" },
-    card({ title: runs.length > 1 ? "Validation mIoU" : "Validation scores", about: "By epoch, at the network's resolution" }, lineChart("Validation scores by epoch", scores)),
+  // Without validation masks there is a loss to follow, but no score.
+  const isUnscored = history.some(({ val_loss, miou }) => val_loss != null && miou == null);
+  return h("div", { class: isUnscored ? "columns halves" : "columns" },
+    !isUnscored && card({ title: runs.length > 1 ? "Validation mIoU" : "Validation scores", about: "By epoch, at the network's resolution" }, lineChart("Validation scores by epoch", scores)),
     card({ title: runs.length > 1 ? "Training loss" : "Loss", about: "By epoch" }, lineChart("Loss by epoch", losses)));
 }
 
@@ -151,13 +157,16 @@ function preview() {
 function runTable(runs, best) {
   if (runs.length < 2) return null;
   const tuned = [...new Set(runs.flatMap(({ params }) => Object.keys(params ?? {})))];
+  const onTags = runs.some(({ metrics }) => metrics?.tags);
+  const measures = onTags
+    ? [["Tag precision", (metrics) => metrics?.tags.precision], ["Tag recall", (metrics) => metrics?.tags.recall]]
+    : [["Val mIoU", (metrics) => metrics?.miou], ["Val Dice", (metrics) => metrics?.dice]];
   return card({ title: runs[0].trial == null ? "Folds" : "Trials" },
     table(runs,
       ["Run", (run) => row(runName(run), run.id === best && badge("best", "alias"))],
       ["Status", statusCell],
       ...tuned.map((name) => [name.replaceAll("_", " "), ({ params }) => setting(params?.[name]), "number"]),
-      ["Val mIoU", ({ metrics }) => score(metrics?.miou), "number"],
-      ["Val Dice", ({ metrics }) => score(metrics?.dice), "number"],
+      ...measures.map(([title, pick]) => [title, ({ metrics }) => score(pick(metrics)), "number"]),
       ["Time", ({ seconds }) => duration(seconds), "number"]));
 }
 

@@ -3,9 +3,9 @@ import { fill, h } from "../dom.js";
 import { compact, milliseconds, moment, plural, score, sentence } from "../format.js";
 import { deleteButton, field, form, input, openDialog, select } from "../forms.js";
 import { datasetAddress, go, jobAddress, refOf, reload, tryAddress } from "../navigation.js";
-import { captions, classScores, confusionMatrix, headlines, leadingSplit } from "../scores.js";
+import { captions, caveats, classScores, confusionMatrix, headlines, leadingSplit, tagScores } from "../scores.js";
 import { button, card, download, foldedCard, heading, link, linkButton, loading, notice, row, stats, table } from "../widgets.js";
-import { newEvaluation } from "./job-form.js";
+import { newEvaluation, newLabels } from "./job-form.js";
 import { recipeTable, runName } from "./job.js";
 import { aliasBadges } from "./models.js";
 
@@ -27,7 +27,8 @@ export async function modelPage(asked) {
       actions: [
         deleteButton(ref, "Its weights are deleted for good.", remove),
         button("Download", () => offerDownloads(model)),
-        button("Score on…", () => newEvaluation(ref)),
+        button("Score on…", () => newEvaluation(model)),
+        button("Label images…", () => newLabels(model, job?.dataset)),
         button("Promote", () => promote(model)),
         linkButton(tryAddress(ref), "Try it", "primary"),
       ],
@@ -36,8 +37,10 @@ export async function modelPage(asked) {
       ...headlines(model.metrics),
       job && ["Time per image", milliseconds(job.result.latency_ms), `served as ${model.precision}`],
       ["Size", `${compact(model.size / 1e6)} MB`, served && `${compact(served.parameters)} parameters`]),
+    caveats(model.metrics),
     metrics
-      ? h("div", { class: "columns" }, classScores(split, metrics, model.classes), confusionMatrix(metrics))
+      ? h("div", { class: "columns" },
+        classScores(split, metrics, model.classes), confusionMatrix(metrics), tagScores("validation", model.metrics.val, model.classes))
       : notice("info", "No images were held out for this model. Score it on a dataset to see how good it is."),
     served && worstCases(runs, served),
     job?.result.suspect_labels.length > 0 && suspectLabels(ref, job, served),
@@ -93,5 +96,5 @@ function offerDownloads(model) {
   const offer = (kind, title, about) => h("div", { class: "spread" }, h("div", {}, h("h3", {}, title), h("small", {}, about)), download(url`/v1/models/${refOf(model)}/${kind}`, `Download ${title}`));
   openDialog({ title: `Download ${refOf(model)}` },
     offer("bundle", "Bundle", `${plural(model.members, "network")}, for another server or segcore.load`),
-    offer("onnx", "ONNX", "For any ONNX runtime; takes a few seconds to make"));
+    !model.formats.includes("instances") && offer("onnx", "ONNX", "For any ONNX runtime; takes a few seconds to make"));
 }

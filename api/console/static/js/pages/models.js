@@ -1,7 +1,8 @@
 import { call, list, url } from "../api.js";
-import { asName, moment, score } from "../format.js";
+import { asName, moment } from "../format.js";
 import { dropZone, field, form, input, openDialog } from "../forms.js";
 import { go, modelAddress, refOf, tryAddress } from "../navigation.js";
+import { footnotes, listedMiou } from "../scores.js";
 import { badge, button, card, empty, heading, link, row, table } from "../widgets.js";
 import { newJob } from "./job-form.js";
 
@@ -11,18 +12,17 @@ export const noModels = () =>
   empty("No models yet", "A model appears here when its training job ends.", button("Train a model", () => newJob(), "primary"));
 
 export async function modelsPage() {
-  const models = await list("/v1/models");
-  const versions = (await Promise.all(models.map(({ name }) => list(url`/v1/models/${name}/versions`)))).flat();
+  const versions = (await list("/v1/models")).flatMap((model) => model.versions);
   return [
     heading("Models", { about: "Every version, with the scores of what it serves.", actions: button("Import a bundle", importBundle) }),
     card({}, !versions.length ? noModels() : table(versions,
       ["Model", (version) => row(link(modelAddress(refOf(version)), refOf(version)), aliasBadges(version))],
-      ["Encoder", ({ network }) => network.encoder],
-      ["Classes", ({ classes }) => classes.length, "number"],
-      ["Val mIoU", ({ metrics }) => score(metrics.val?.miou), "number"],
-      ["Test mIoU", ({ metrics }) => score(metrics.test?.miou), "number"],
+      ["Encoder", ({ encoder }) => encoder],
+      ["Classes", ({ class_count }) => class_count, "number"],
+      ["Val mIoU", ({ metrics }) => listedMiou(metrics.val), "number"],
+      ["Test mIoU", ({ metrics }) => listedMiou(metrics.test), "number"],
       ["Created", ({ created_at }) => moment(created_at), "number muted"],
-      ["", (version) => link(tryAddress(refOf(version)), "Try it"), "number"])),
+      ["", (version) => link(tryAddress(refOf(version)), "Try it"), "number"]), footnotes(versions)),
   ];
 }
 

@@ -1,3 +1,4 @@
+import { activations } from "../activations.js";
 import { get, list, send, url } from "../api.js";
 import { fill, h, svg } from "../dom.js";
 import { milliseconds, percent, shellQuote } from "../format.js";
@@ -76,6 +77,7 @@ async function segmented(model, file, picker) {
   const copy = () => navigator.clipboard.writeText(curl).then(() => toast("info", "Copied."));
   const elapsed = Number(response.headers.get("Server-Timing").match(/total;dur=([\d.]+)/)[1]);
   const src = await backdrop(file, request);
+  const evidence = model.formats.includes("activations") && (await (await request("activations")).json());
 
   return [
     h("div", { class: "with-side" },
@@ -84,6 +86,7 @@ async function segmented(model, file, picker) {
         legend.length ? h("div", { class: "legend" }, legend) : h("p", { class: "muted" }, "None in this image."),
         row(button("Save mask", save("png", ".mask.png")), button("Save overlay", save("overlay", ".overlay.jpg"))),
         picker)),
+    evidence && activations(evidence, model.classes),
     card({ title: "The same from a script", actions: navigator.clipboard && button("Copy", copy) }, h("pre", {}, curl)),
   ];
 }
