@@ -14,7 +14,10 @@ from segcore.classes import IGNORE, ClassInfo
 Bytes = NDArray[np.uint8]
 Counts = NDArray[np.int64]
 
+PRESENT_FROM = 0.5
+"""The probability from which an image is said to carry a tag."""
 _CLASS_SCORES = ("iou", "dice", "precision", "recall", "aupr")
+_TAG_SCORES = ("precision", "recall", "aupr")
 _SET_SCORES = ("miou", "dice", "pixel_accuracy", "dice_pooled", "aupr")
 # OpenCV counts in float32, which is exact up to here.
 _EXACT_COUNT = 1 << 24
@@ -32,6 +35,25 @@ class ClassMetrics(BaseModel):
     """How many pixels truly belong to the class."""
 
 
+class ClassTagMetrics(BaseModel):
+    id: int
+    name: str
+    images: int
+    """How many images truly carry the tag."""
+    precision: float | None = None
+    recall: float | None = None
+    aupr: float | None = None
+
+
+class TagMetrics(BaseModel):
+    """How well whole images are tagged, as means over the classes."""
+
+    precision: float | None = None
+    recall: float | None = None
+    aupr: float | None = None
+    per_class: list[ClassTagMetrics] = []
+
+
 class Metrics(BaseModel):
     """Fractions. A class absent from both truth and prediction is null and leaves the means."""
 
@@ -45,6 +67,10 @@ class Metrics(BaseModel):
     confusion: list[list[int]] | None = None
     """Rows are the truth and columns the prediction, in the order of `per_class`."""
     std: dict[str, float | None] | None = None
+    tags: TagMetrics | None = None
+    """For a model that was trained on tags, scored on tags."""
+    note: str | None = None
+    """What these scores do not show."""
 
     def averaged_without(self, names: Collection[str]) -> "Metrics":
         """These metrics, with the named classes left out of the means."""
@@ -131,25 +157,60 @@ class Scorer:
         ).averaged_without(())
 
 
+def score_tags(
+    classes: Sequence[ClassInfo], truth: NDArray[np.bool_], scores: NDArray[np.float32]
+) -> Metrics:
+    """Both arrays are [images, classes]."""
+    per_class = []
+    for info, true, score in zip(classes, truth.T, scores.T, strict=True):
+        claimed = score >= PRESENT_FROM
+        hits = int((claimed & true).sum())
+        levels = np.unique(score, return_inverse=True)[1]
+        ranks = np.stack([np.bincount(levels[true == side], minlength=len(levels)) for side in (False, True)])
+        per_class.append(
+            ClassTagMetrics(
+                id=info.id,
+                name=info.name,
+                images=int(true.sum()),
+                precision=_ratio(hits, int(claimed.sum())),
+                recall=_ratio(hits, int(true.sum())),
+                aupr=_average_precision(ranks),
+            )
+        )
+    return Metrics(
+        tags=TagMetrics(**_means(per_class, _TAG_SCORES), per_class=per_class),
+        note="Mask quality is unmeasured, because these images have only tags. To measure it, name a "
+        "dataset with masks as test_dataset, or evaluate the model on one.",
+    )
+
+
 def mean_metrics(folds: Sequence[Metrics]) -> Metrics:
     """The mean of each score over folds, with the sample standard deviation when there are several."""
     if len(folds) == 1:
         return folds[0]
-
-    def means(models: Sequence[BaseModel], names: Iterable[str]) -> dict[str, Any]:
-        return {name: _mean(getattr(model, name) for model in models) for name in names}
-
-    per_class = [
-        same[0].model_copy(update=means(same, _CLASS_SCORES) | {"pixels": sum(one.pixels for one in same)})
-        for same in zip(*(fold.per_class for fold in folds), strict=True)
-    ]
     confusions = [fold.confusion for fold in folds if fold.confusion]
+    tags = [fold.tags for fold in folds if fold.tags]
     return Metrics(
-        **means(folds, _SET_SCORES),
-        per_class=per_class,
+        **_means(folds, _SET_SCORES),
+        per_class=_class_means(folds, _CLASS_SCORES, "pixels"),
+        tags=TagMetrics(**_means(tags, _TAG_SCORES), per_class=_class_means(tags, _TAG_SCORES, "images"))
+        if tags
+        else None,
+        note=folds[0].note,
         confusion=np.sum(confusions, axis=0).tolist() if confusions else None,
         std={name: _deviation(getattr(fold, name) for fold in folds) for name in _SET_SCORES},
     )
+
+
+def _means(models: Sequence[BaseModel], names: Iterable[str]) -> dict[str, Any]:
+    return {name: _mean(getattr(model, name) for model in models) for name in names}
+
+
+def _class_means(folds: Sequence[Metrics | TagMetrics], scores: Iterable[str], count: str) -> list[Any]:
+    return [
+        same[0].model_copy(update=_means(same, scores) | {count: sum(getattr(one, count) for one in same)})
+        for same in zip(*(fold.per_class for fold in folds), strict=True)
+    ]
 
 
 def _joint_histogram(first: Bytes, second: Bytes) -> Counts:

@@ -1,6 +1,8 @@
 """What a scan finds. A `Dataset` round-trips through JSON and is all that is needed to load its labels."""
 
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Literal
 
@@ -9,6 +11,7 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, Field
 
 from ..classes import ClassInfo
+from ..errors import InputError
 from .options import DatasetOptions, Split
 
 __all__ = [
@@ -111,6 +114,13 @@ class Sample(BaseModel):
     def image(self) -> str:
         """The image's path from the root of its own dataset."""
         return self.name.removeprefix(f"{self.source}/") if self.source else self.name
+
+    @contextmanager
+    def named_in_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except InputError as error:
+            raise InputError(f"{self.name}: {error}") from error
 
 
 class MergedSource(BaseModel):

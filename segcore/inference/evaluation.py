@@ -2,30 +2,25 @@
 
 import csv
 import logging
-from collections import deque
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
 
 import cv2
 import numpy as np
 
 from segcore.classes import IGNORE, ClassInfo
 from segcore.data import load_labels
+from segcore.data.model_labels import agreement_note
 from segcore.data.schema import Dataset, Sample
 from segcore.errors import InputError
 from segcore.inference.arrays import Bytes
 from segcore.inference.options import PredictOptions
 from segcore.inference.predictor import Predictor
-from segcore.metrics import Metrics, Scorer
+from segcore.metrics import Metrics, Scorer, score_tags
+from segcore.read_ahead import read_ahead
 
 logger = logging.getLogger(__name__)
-
-_Item = TypeVar("_Item")
-_Result = TypeVar("_Result")
-_IMAGES_IN_FLIGHT = 2
 
 
 @dataclass
@@ -66,16 +61,16 @@ def evaluate(
     truth = _Truth(dataset, manifest.classes)
     if truth.unknown:
         logger.warning("Not scored, because the model lacks them: %s.", ", ".join(truth.unknown))
+    samples = dataset.select(list(names))
+    if dataset.kind == "tags":
+        return _evaluate_tags(predictor, dataset, samples, truth, progress)
     ranked = manifest.overlapping or dataset.overlapping
     options = (options or PredictOptions()).model_copy(update={"probabilities": ranked})
-    samples = dataset.select(list(names))
     unscored = manifest.recipe.get("unscored") or []
 
     def look_at(sample: Sample) -> tuple[Bytes, Bytes, Bytes | None]:
-        try:
+        with sample.named_in_errors():
             prediction = predictor.predict(dataset.image_path(sample), options)
-        except InputError as error:
-            raise InputError(f"{sample.name}: {error}") from error
         return truth.labels(sample), prediction.labels, prediction.probabilities if ranked else None
 
     def new_scorer() -> Scorer:
@@ -91,19 +86,33 @@ def evaluate(
         if progress:
             progress(len(per_image) / len(samples))
     per_source = {source: scorer.result().averaged_without(unscored) for source, scorer in sources.items()}
-    return Evaluation(overall.result().averaged_without(unscored), per_image, per_source, truth.unknown)
+    metrics = overall.result().averaged_without(unscored)
+    metrics.note = agreement_note(dataset, samples)
+    return Evaluation(metrics, per_image, per_source, truth.unknown)
 
 
-def read_ahead(function: Callable[[_Item], _Result], items: Sequence[_Item]) -> Iterator[_Result]:
-    """Like `map`, but decoding the next images overlaps with work on this one. Memory stays bounded."""
-    with ThreadPoolExecutor(_IMAGES_IN_FLIGHT) as pool:
-        pending: deque[Future[_Result]] = deque()
-        for item in items:
-            pending.append(pool.submit(function, item))
-            if len(pending) > _IMAGES_IN_FLIGHT:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
+def _evaluate_tags(
+    predictor: Predictor,
+    dataset: Dataset,
+    samples: list[Sample],
+    truth: "_Truth",
+    progress: Callable[[float], None] | None,
+) -> Evaluation:
+    if not predictor.manifest.network.learns_from_tags:
+        raise InputError("This dataset has only tags. Scoring a model trained on masks needs masks.")
+    scores = []
+    for sample in samples:
+        with sample.named_in_errors():
+            scores.append(predictor.tag_scores(dataset.image_path(sample)))
+        if progress:
+            progress(len(scores) / len(samples))
+    classes = predictor.manifest.classes[1:]
+    ids = np.array([info.id for info in classes])
+    carried = np.stack([np.isin(ids, truth.model_ids[sample.tags]) for sample in samples])
+    # The dataset says nothing about a class that it never names.
+    named = np.flatnonzero(np.isin(ids, truth.model_ids))
+    metrics = score_tags([classes[at] for at in named], carried[:, named], np.stack(scores)[:, named])
+    return Evaluation(metrics, {}, {}, truth.unknown)
 
 
 class _Truth:

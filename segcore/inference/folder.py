@@ -12,7 +12,8 @@ from pathlib import Path
 
 from segcore.errors import InputError
 from segcore.images import SUFFIXES
-from segcore.inference.evaluation import as_text_cell, read_ahead
+from segcore.inference.evaluation import as_text_cell
+from segcore.read_ahead import read_ahead
 from segcore.inference.files import replacing
 from segcore.inference.formats import find_format
 from segcore.inference.options import PredictOptions
@@ -42,7 +43,7 @@ def predict_folder(
 ) -> FolderResult:
     """Called again with the same `output_dir`, it skips what is done. `progress` may raise to stop it."""
     (options or PredictOptions()).check(predictor.manifest)
-    results = result_names(find_images(folder, output_dir), find_format(format).suffix)
+    results = result_names(find_images(folder, output_dir), find_format(format, predictor.manifest).suffix)
     finished = output_dir / f"finished-{format}"
 
     def segment(image: Path) -> str | None:

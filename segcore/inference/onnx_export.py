@@ -50,6 +50,8 @@ def _antialiased_bicubic(graph: Any, values: Any, size: Any, *_: Any) -> Any:
 
 def export_onnx(bundle: Path, path: Path) -> None:
     manifest = read_manifest(bundle)
+    if manifest.network.decoder == "prm":
+        raise InputError("prm's masks need a backward pass, which ONNX cannot hold. Use the bundle instead.")
     model = _Standalone(load_network(bundle), manifest).eval()
     unit = manifest.preprocessing.multiple
     example = torch.zeros((1, 4 * unit, 6 * unit, 3), dtype=torch.uint8), torch.tensor([50, 70])

@@ -15,6 +15,7 @@ from segcore.inference.options import PredictOptions
 from segcore.inference.regions import absorb_small_regions, small_regions
 from segcore.inference.upsampling import axis, paint_above, paint_winners, winners_of_small_image
 from segcore.inference.windows import Band
+from segcore.weak.evidence import Evidence
 
 MAX_RESULT_BYTES = 2 * 1024**3
 """The most that one array with a plane for each class may take."""
@@ -30,6 +31,8 @@ class Prediction:
     """[outputs, h, w] at the network's resolution; 255 is certainty."""
     milliseconds: dict[str, float] = field(default_factory=dict)
     """The time that each stage took."""
+    evidence: Evidence | None = None
+    """From `Predictor.explain`."""
 
     @property
     def classes(self) -> list[ClassInfo]:

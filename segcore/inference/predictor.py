@@ -18,9 +18,12 @@ from segcore.inference.options import PredictOptions
 from segcore.inference.prediction import Prediction, assemble, class_ids
 from segcore.inference.stopwatch import Stopwatch
 from segcore.inference.windows import Band, Windows, blend_windows, plan_windows
+from segcore.weak.evidence import Evidence
 
 if TYPE_CHECKING:
     from torch import nn
+
+    from segcore.weak.engine import ExplainingEngine
 
 Image = bytes | str | os.PathLike[str] | Bytes
 """An image file's content or path, or RGB pixels [H, W, 3]."""
@@ -36,13 +39,19 @@ class Predictor:
     """Safe to share between threads."""
 
     def __init__(
-        self, manifest: Manifest, engine: Engine, load_member: Callable[[int], Engine] | None = None
+        self,
+        manifest: Manifest,
+        engine: Engine,
+        load_member: Callable[[int], Engine] | None = None,
+        load_explainer: "Callable[[], ExplainingEngine] | None" = None,
     ) -> None:
         self.manifest = manifest
         self.engine = engine
         self._load_member = load_member
         self._ensemble = [engine]
-        self._ensemble_lock = threading.Lock()
+        self._load_explainer = load_explainer
+        self._explainer: ExplainingEngine | None = None
+        self._loading = threading.Lock()
 
     @classmethod
     def load(
@@ -63,7 +72,17 @@ class Predictor:
                 bundle, manifest, member, device=device, precision=wanted, engine_dir=engine_dir
             )
 
-        return cls(manifest, load_member(0), load_member)
+        def load_explainer() -> "ExplainingEngine":
+            from segcore.weak.engine import ExplainingEngine
+
+            return (
+                engine if isinstance(engine, ExplainingEngine) else ExplainingEngine.load(bundle, 0, device)
+            )
+
+        engine = load_member(0)
+        return cls(
+            manifest, engine, load_member, load_explainer if manifest.network.learns_from_tags else None
+        )
 
     @classmethod
     def from_network(cls, network: "nn.Module", manifest: Manifest) -> Self:
@@ -106,6 +125,38 @@ class Predictor:
         prediction.milliseconds = watch.milliseconds
         return prediction
 
+    def explain(self, image: Image, *, scheduler: Scheduler = run_at_once) -> Prediction:
+        """The prediction of a model that was trained on tags, with its `evidence`."""
+        watch = Stopwatch()
+        pixels, size, windows = self.prepare(image, watch)
+        if windows.count > 1:
+            raise InputError(
+                f"This model would see the image in {windows.count} windows, and evidence is given for one. "
+                "Send the part that matters, at the size of the training images."
+            )
+        with watch.stage("network"):
+            evidence = scheduler(self.explainer(), pixels)
+        assert isinstance(evidence, Evidence)
+        with watch.stage("upsample"):
+            prediction = self._from_one_output(evidence, size, PredictOptions(probabilities=False))
+        prediction.evidence, prediction.milliseconds = evidence, watch.milliseconds
+        return prediction
+
+    def tag_scores(self, image: Image) -> Floats:
+        """The probability of each class after the background: its highest in any window."""
+        pixels, _, windows = self.prepare(image)
+        width, height = windows.size
+        tiles = (pixels[top:, left:][:height, :width] for top in windows.tops for left in windows.lefts)
+        return np.asarray(np.max([self.explainer().tag_scores(tile) for tile in tiles], axis=0))
+
+    def explainer(self) -> "ExplainingEngine":
+        """Loaded when first asked for, since a compiled model's masks need no PyTorch."""
+        if self._load_explainer is None:
+            raise InputError("This model was trained on masks, so it predicts no tags or activations.")
+        with self._loading:
+            self._explainer = self._explainer or self._load_explainer()
+        return self._explainer
+
     def prepare(self, image: Image, watch: Stopwatch | None = None) -> tuple[Bytes, Size, Windows]:
         """The pixels at the working size, the size of the upright image, and the windows to run."""
         watch = watch or Stopwatch()
@@ -126,7 +177,7 @@ class Predictor:
         """The engines that these options run. The other folds are loaded when first asked for."""
         if not options.ensemble or self._load_member is None:
             return [self.engine]
-        with self._ensemble_lock:
+        with self._loading:
             for member in range(len(self._ensemble), self.manifest.members):
                 self._ensemble.append(self._load_member(member))
         return self._ensemble

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from segcore.errors import InputError
 from segcore.inference.formats import Source, find_format
 from segcore.inference.options import PredictOptions
 from segcore.inference.predictor import Predictor, Scheduler, run_at_once
@@ -21,9 +22,14 @@ def render(
     options: PredictOptions | None = None,
     scheduler: Scheduler = run_at_once,
 ) -> Rendered:
-    chosen = find_format(format)
+    chosen = find_format(format, predictor.manifest)
     options = (options or PredictOptions()).model_copy(update={"probabilities": chosen.needs_probabilities})
-    prediction = predictor.predict(source, options, scheduler=scheduler)
+    if not chosen.evidence_of:
+        prediction = predictor.predict(source, options, scheduler=scheduler)
+    elif options == PredictOptions(probabilities=False):
+        prediction = predictor.explain(source, scheduler=scheduler)
+    else:
+        raise InputError(f"The format {format!r} shows one pass of one network, and takes no options.")
     watch = Stopwatch()
     with watch.stage("encode"):
         content = chosen.encode(prediction, source)

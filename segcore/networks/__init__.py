@@ -13,10 +13,12 @@ __all__ = ["NetworkSpec", "build_network"]
 
 # By name, so that torch is imported only when a network is built.
 _DECODER_FAMILIES = {
-    "pyramid": ("pyramid", "PyramidNetwork"),
-    "tokens": ("tokens", "TokenNetwork"),
-    "unet": ("unet", "UNet"),
-    "smp": ("smp", "SmpNetwork"),
+    "pyramid": ("networks.pyramid", "PyramidNetwork"),
+    "tokens": ("networks.tokens", "TokenNetwork"),
+    "unet": ("networks.unet", "UNet"),
+    "smp": ("networks.smp", "SmpNetwork"),
+    "tags": ("weak.self_training", "SelfTrainedNetwork"),
+    "prm": ("weak.prm", "PrmNetwork"),
 }
 
 
@@ -27,7 +29,7 @@ def build_network(
     from segcore.networks.encoders import weights_options
 
     module, name = _DECODER_FAMILIES[spec.decoder.partition("-")[0]]
-    factory: type[Network] = getattr(import_module(f"{__name__}.{module}"), name)
+    factory: type[Network] = getattr(import_module(f"segcore.{module}"), name)
     network = factory(spec, outputs, weights_options(spec.encoder, pretrained, weights_dir))
     if pretrained:
         network.normalise_for(spec.encoder)

@@ -39,6 +39,20 @@ class Network(nn.Module):
         raise NotImplementedError
 
 
+class HeadedNetwork(Network):
+    """A small decoder on one map of features. With the encoder frozen, those can be computed once."""
+
+    decoder: nn.Module
+
+    def features(self, normalised: Tensor) -> Tensor:
+        """[N, channels, h, w]"""
+        raise NotImplementedError
+
+    def logits(self, normalised: Tensor) -> Tensor:
+        logits: Tensor = self.decoder(self.features(normalised))
+        return logits
+
+
 def conv_block(inputs: int, outputs: int, kernel: int = 3, *, bias: bool = False) -> nn.Sequential:
     return nn.Sequential(
         nn.Conv2d(inputs, outputs, kernel, padding=kernel // 2, bias=bias),

@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from segcore.errors import InputError
-from segcore.networks.base import Network
+from segcore.networks.base import HeadedNetwork
 from segcore.networks.spec import NetworkSpec
 
 
@@ -35,7 +35,7 @@ class TokenDecoder(nn.Module):
         return logits
 
 
-class TokenNetwork(Network):
+class TokenNetwork(HeadedNetwork):
     def __init__(self, spec: NetworkSpec, outputs: int, encoder_options: dict[str, Any]) -> None:
         super().__init__(spec, outputs, encoder_options)
         try:
@@ -43,19 +43,19 @@ class TokenNetwork(Network):
                 spec.encoder, num_classes=0, dynamic_img_size=True, **encoder_options
             )
             self.multiple = encoder.patch_embed.patch_size[0]
-        except (TypeError, AttributeError) as error:
+        except (TypeError, AttributeError, RuntimeError) as error:
             raise InputError(
-                f"The decoder 'tokens' needs a plain vision transformer, and '{spec.encoder}' is not one."
+                f"The decoder '{spec.decoder}' needs a plain vision transformer, "
+                f"and '{spec.encoder}' is not one."
             ) from error
         self.encoder = encoder.requires_grad_(False)
-        self.decoder = TokenDecoder(encoder.embed_dim, spec.width, outputs)
+        self.decoder = self.new_decoder(encoder.embed_dim, spec.width, outputs)
 
-    def tokens(self, normalised: Tensor) -> Tensor:
+    def new_decoder(self, channels: int, width: int, outputs: int) -> nn.Module:
+        return TokenDecoder(channels, width, outputs)
+
+    def features(self, normalised: Tensor) -> Tensor:
         encoder: Any = self.encoder
         patches: Tensor = encoder.forward_features(normalised)[:, encoder.num_prefix_tokens :]
         rows, columns = (side // self.multiple for side in normalised.shape[2:])
         return torch.unflatten(patches, 1, (rows, columns)).permute(0, 3, 1, 2)
-
-    def logits(self, normalised: Tensor) -> Tensor:
-        logits: Tensor = self.decoder(self.tokens(normalised))
-        return logits

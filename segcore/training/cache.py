@@ -1,7 +1,8 @@
 """Decoded samples on disk, mapped one at a time, so that memory does not grow with the dataset."""
 
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from segcore.data import Dataset, Sample, load_labels
-from segcore.errors import InputError
 from segcore.images import decode_image, resize_image
 from segcore.inference.arrays import Bytes, Size
 from segcore.inference.files import replacing
@@ -47,32 +47,48 @@ class SampleCache:
         )
 
     def __getitem__(self, sample: Sample) -> CachedSample:
-        working_size = self.preprocessing.working_size(sample.size)
-        factor = max(
-            1, min(self._headroom, sample.size[0] / working_size[0], sample.size[1] / working_size[1])
-        )
-        size = round(working_size[0] * factor), round(working_size[1] * factor)
-        try:
-            pixels = self.array(sample, "pixels", lambda: self._read_pixels(sample, size))
+        pixels = self.pixels(sample)
+        size = self._size(sample)
+        with sample.named_in_errors():
             labels = self.array(
                 sample, "labels", lambda: resize_labels(load_labels(self.dataset, sample), size)
             )
-        except InputError as error:
-            raise InputError(f"{sample.name}: {error}") from error
         points = self.array(sample, "points", lambda: self._find_points(sample, labels))
-        return CachedSample(pixels, labels, points, working_size)
+        return CachedSample(pixels, labels, points, self.preprocessing.working_size(sample.size))
+
+    def pixels(self, sample: Sample, mirrored: bool = False) -> Bytes:
+        with sample.named_in_errors():
+            pixels = self.array(sample, "pixels", lambda: self._read_pixels(sample, self._size(sample)))
+        return pixels[:, ::-1] if mirrored else pixels
+
+    def by_size(self, samples: Iterable[Sample]) -> dict[Size, list[Sample]]:
+        """Samples whose pixels can be stacked into one batch."""
+        groups: dict[Size, list[Sample]] = {}
+        for sample in samples:
+            groups.setdefault(self._size(sample), []).append(sample)
+        return groups
+
+    def has(self, sample: Sample, kind: str) -> bool:
+        return self._path(sample, kind).exists()
 
     def array(self, sample: Sample, kind: str, compute: Callable[[], NDArray[Any]]) -> NDArray[Any]:
         """Any array that derives from a sample, computed once."""
-        path = self._folder / f"{_digest(sample.name)}.{kind}.npy"
-        try:
+        path = self._path(sample, kind)
+        with suppress(FileNotFoundError):
             return np.asarray(np.load(path, mmap_mode="r"))
-        except FileNotFoundError:
-            array = compute()
+        array = compute()
         self._folder.mkdir(parents=True, exist_ok=True)
         with replacing(path) as temporary, temporary.open("wb") as file:
             np.save(file, array)
         return array
+
+    def _path(self, sample: Sample, kind: str) -> Path:
+        return self._folder / f"{_digest(sample.name)}.{kind}.npy"
+
+    def _size(self, sample: Sample) -> Size:
+        width, height = self.preprocessing.working_size(sample.size)
+        factor = max(1, min(self._headroom, sample.size[0] / width, sample.size[1] / height))
+        return round(width * factor), round(height * factor)
 
     def _read_pixels(self, sample: Sample, size: Size) -> Bytes:
         path = self.dataset.image_path(sample)

@@ -1,4 +1,4 @@
-"""A run's curves and confusion matrix."""
+"""A run's curves, confusion matrix and table of scores."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 from matplotlib.figure import Figure
 
+from segcore.inference.evaluation import Evaluation
 from segcore.metrics import Metrics
 from segcore.training.task import EpochRecord
 
@@ -16,7 +17,9 @@ def write_curves(path: Path, history: Sequence[EpochRecord]) -> None:
     figure = Figure(figsize=(9, 3.4))
     figure.subplots_adjust(0.07, 0.15, 0.98, 0.95)
     charts = [{"loss": "training loss", "val_loss": "validation loss"}, {"dice": "Dice", "miou": "mIoU"}]
-    for axes, lines in zip(figure.subplots(1, 2), charts, strict=True):
+    if all(record.miou is None for record in history):
+        del charts[1]
+    for axes, lines in zip(figure.subplots(1, len(charts), squeeze=False)[0], charts, strict=True):
         for field, label in lines.items():
             values = np.array([getattr(record, field) for record in history], float)
             axes.plot([record.epoch for record in history], values, marker=".", label=label)
@@ -26,7 +29,17 @@ def write_curves(path: Path, history: Sequence[EpochRecord]) -> None:
     figure.savefig(path)
 
 
-def write_confusion(path: Path, metrics: Metrics) -> None:
+def write_scores(folder: Path, evaluation: Evaluation, table: str, confusion: str) -> dict[str, Path]:
+    """Each image's scores and the confusion matrix, as far as the evaluation has them, under these names."""
+    files: dict[str, Path] = {}
+    if evaluation.per_image:
+        evaluation.write_csv(files.setdefault(table, folder / table))
+    if evaluation.metrics.confusion:
+        _write_confusion(files.setdefault(confusion, folder / confusion), evaluation.metrics)
+    return files
+
+
+def _write_confusion(path: Path, metrics: Metrics) -> None:
     counts = np.array(metrics.confusion)
     figure = Figure(figsize=(7, 6))
     figure.subplots_adjust(0.25, 0.25, 0.98, 0.97)

@@ -13,6 +13,7 @@ from segcore.errors import InputError
 # Round figures for what a training step sustains. They only size a plan: the clock keeps the budget.
 _CORE_GFLOPS = 70
 _GPU_GFLOPS = 10_000
+_MOST_LOADER_THREADS = 8
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
@@ -30,6 +31,10 @@ class Hardware:
     @property
     def gflops(self) -> float:
         return _GPU_GFLOPS if self.on_gpu else _CORE_GFLOPS * min(self.cores, 16)
+
+    @property
+    def loader_threads(self) -> int:
+        return min(self.cores, _MOST_LOADER_THREADS)
 
     def autocast(self) -> AbstractContextManager[Any]:
         return torch.autocast(torch.device(self.device).type, torch.bfloat16, enabled=self.bfloat16)

@@ -2,20 +2,22 @@
 
 import copy
 import math
-from collections.abc import Sequence
+from collections.abc import Callable
+from functools import partial
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
-from segcore.losses import Loss
 from segcore.networks.base import Network
-from segcore.networks.tokens import TokenNetwork
 from segcore.training.freezing import freeze_early_layers
 from segcore.training.hardware import Hardware
 from segcore.training.recipe import Recipe
 
 _MAX_GRADIENT_NORM = 5.0
+_OPTIMISERS: dict[str, Callable[..., torch.optim.Optimizer]] = {
+    "adamw": partial(torch.optim.AdamW, fused=True),
+    "sgd": partial(torch.optim.SGD, momentum=0.9, foreach=True),
+}
 _DECAYS = {
     "cosine": lambda progress: (1 + math.cos(math.pi * progress)) / 2,
     "linear": lambda progress: 1 - progress,
@@ -28,30 +30,33 @@ def rate_factor(recipe: Recipe, progress: float) -> float:
     return warming * float(_DECAYS[recipe.schedule](progress))  # type: ignore[no-untyped-call]
 
 
+Objective = Callable[[Tensor, Tensor, float], Tensor]
+"""The loss on a batch's inputs and targets, at some progress of the schedule."""
+
+
 class Learner:
+    """`trained` is the part of the network that batches are fed to: all of it, or its decoder."""
+
     def __init__(
-        self, network: Network, recipe: Recipe, class_weights: Sequence[float], hardware: Hardware
+        self, network: Network, trained: nn.Module, objective: Objective, recipe: Recipe, hardware: Hardware
     ) -> None:
-        self._recipe, self._hardware = recipe, hardware
+        self._objective, self._recipe, self._hardware = objective, recipe, hardware
         self.network = network.to(hardware.device, memory_format=torch.channels_last).eval()  # type: ignore[call-overload]
-        self.trained: nn.Module = network.decoder if isinstance(network, TokenNetwork) else network
-        """The part that batches are fed to."""
-        self._frozen = freeze_early_layers(network, recipe.frozen_stride) if recipe.frozen_stride else []
+        self.trained = trained
+        freezes = recipe.frozen_stride and trained is network
+        self._frozen = freeze_early_layers(network, recipe.frozen_stride) if freezes else []
         self.averaged = copy.deepcopy(self.trained) if recipe.average else self.trained
-        self._loss = Loss(recipe.loss, class_weights, gamma=recipe.gamma, recall_weight=recipe.recall_weight)  # type: ignore[arg-type]
-        self._loss.to(hardware.device)
         self._parameters = [one for one in self.trained.parameters() if one.requires_grad]
         in_encoder = set(network.encoder.parameters())
         groups: dict[tuple[float, float], list[nn.Parameter]] = {}
         for parameter in self._parameters:
             rate = recipe.learning_rate * (recipe.encoder_rate if parameter in in_encoder else 1)
             groups.setdefault((rate, recipe.weight_decay * (parameter.ndim > 1)), []).append(parameter)
-        self._optimiser = torch.optim.AdamW(
+        self._optimiser = _OPTIMISERS[recipe.optimiser](
             [
                 {"params": group, "peak": rate, "weight_decay": decay}
                 for (rate, decay), group in groups.items()
-            ],
-            fused=True,
+            ]
         )
 
     def step(self, inputs: Tensor, targets: Tensor, progress: float, advance: float) -> Tensor:
@@ -64,23 +69,13 @@ class Learner:
                 layer.eval()
         self._optimiser.zero_grad()
         with self._hardware.autocast():
-            logits = self.trained(inputs)
-        # An even stride has no centre pixel, so take either neighbour by turns.
-        stride = self._recipe.loss_stride
-        top, left = ((stride - 1 + torch.randint(2, (2,))) // 2).tolist()
-        loss = self.loss(logits, targets[..., top::stride, left::stride])
+            loss = self._objective(inputs, targets, progress)
         torch.autograd.backward(loss)
         nn.utils.clip_grad_norm_(self._parameters, _MAX_GRADIENT_NORM, foreach=True)
         self._optimiser.step()
         if self._recipe.average:
             self._update_average(min(1.0, advance / max(min(self._recipe.average, progress / 4), 1e-9)))
         return loss.detach()
-
-    def loss(self, logits: Tensor, targets: Tensor) -> Tensor:
-        if logits.shape[-2:] != targets.shape[-2:]:
-            logits = F.interpolate(logits.float(), targets.shape[-2:], mode="bilinear")
-        loss: Tensor = self._loss(logits, targets)
-        return loss
 
     def state(self) -> dict[str, dict[str, Tensor]]:
         moments = self._optimiser.state_dict()["state"]

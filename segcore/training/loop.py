@@ -7,22 +7,18 @@ from contextlib import closing
 
 import torch
 
-from segcore.errors import InputError, Interrupted
-from segcore.inference.evaluation import evaluate
-from segcore.inference.predictor import Predictor
+from segcore.errors import InputError, Interrupted, is_out_of_memory
 from segcore.training.checkpoint import RunState, Tensors, save_checkpoint
-from segcore.training.feed import batches_from, fill_cache
+from segcore.training.course import Course
+from segcore.training.feed import batches_from
 from segcore.training.learner import rate_factor
-from segcore.training.pictures import write_cases
-from segcore.training.setup import RunParts
-from segcore.training.task import EpochRecord, Observer, RunTask
-from segcore.training.validation import quick_score
+from segcore.training.task import BATCH_TOO_LARGE, EpochRecord, Observer, RunTask
 
 logger = logging.getLogger(__name__)
 
-_CHECKPOINT_SECONDS = 40
+_CHECKPOINT_SECONDS = 30
+"""Going back to the spare checkpoint then repeats a minute at most."""
 _CACHING_SHARE = 0.7
-_REPORT_SECONDS = 2.5
 _LEAST_TRAINING_SHARE = 0.25
 """However long setting up and validating take, this much of the budget goes to steps."""
 
@@ -31,13 +27,14 @@ class Loop:
     def __init__(
         self,
         task: RunTask,
-        parts: RunParts,
+        course: Course,
         state: RunState,
         saved: Tensors,
         observer: Observer,
         started: float,
     ) -> None:
-        self._task, self._parts, self._state, self._observer = task, parts, state, observer
+        self._task, self._course, self._state, self._observer = task, course, state, observer
+        self._parts = parts = course.parts
         self._origin = started - state.seconds
         self._recipe, self._budget = state.plan.recipe, state.plan.time_budget_s
         self._best = saved.get("best", {})
@@ -45,6 +42,8 @@ class Loop:
         self._loss = torch.tensor(float(state.epoch_loss), device=parts.hardware.device)
         if saved:
             parts.learner.restore(saved)
+        if task.batch_limit and self._recipe.batch > task.batch_limit:
+            self._lower_batch(task.batch_limit)
 
     @property
     def seconds(self) -> float:
@@ -53,22 +52,34 @@ class Loop:
     def run(self) -> None:
         """Trains to the end of the schedule, and leaves the weights to be served in the network."""
         state = self._state
-        limit = _CACHING_SHARE * (self._budget or math.inf)
-        fill_cache(
-            self._parts, self._recipe, lambda: self.seconds < limit and not self._observer.should_stop()
+        self._course.fill_cache(
+            self._goes_on_caching, self._origin + _CACHING_SHARE * (self._budget or math.inf)
         )
-        if state.setup_seconds is None:
-            state.setup_seconds = self.seconds
+        # Setting up again after a resume must not pass for training, and move the schedule on.
+        state.setup_seconds = (state.setup_seconds or 0) + self.seconds - state.seconds
         while state.progress < 1:
             try:
                 self._train()
-            except torch.OutOfMemoryError:
-                self._halve_batch()
+            except Exception as error:
+                if not is_out_of_memory(error):
+                    raise
+                self._lower_batch(self._recipe.batch // 2)
         self._checkpoint()
         learner = self._parts.learner
         for module in {learner.trained, learner.averaged}:
             module.load_state_dict(self._best or learner.averaged.state_dict())
         learner.network.eval()
+
+    def _goes_on_caching(self) -> bool:
+        self._report_progress()
+        return not self._observer.should_stop()
+
+    def _report_progress(self) -> None:
+        """Setting up counts by its share of the budget, since computing features can take most of it."""
+        state = self._state
+        setup = self.seconds if state.setup_seconds is None else state.setup_seconds
+        share = min(setup / (self._budget or math.inf), 1 - _LEAST_TRAINING_SHARE)
+        self._observer.progress(1 - (1 - share) * (1 - state.progress))
 
     def _train(self) -> None:
         state, recipe = self._state, self._recipe
@@ -81,7 +92,7 @@ class Loop:
                 state.step += 1
                 progress = max(state.progress, self._progress(state.step))
                 state.progress, state.advance = progress, progress - state.progress
-                self._observer.progress(progress)
+                self._report_progress()
                 if progress >= (len(state.history) + 1) / recipe.epochs:
                     self._end_epoch()
                 if self.seconds - self._saved_at > _CHECKPOINT_SECONDS:
@@ -111,13 +122,15 @@ class Loop:
         )
         self._loss.zero_()
         if self._parts.val:
-            score = quick_score(self._parts)
-            metrics = score.metrics.averaged_without(recipe.unscored)
-            record.val_loss, record.miou, record.dice = score.loss, metrics.miou, metrics.dice
-            write_cases(self._task.output_dir / "preview.png", [score.preview], self._parts.manifest.classes)
-            self._follow_dice(record.epoch, metrics.dice or 0)
+            verdict = self._course.validate(self._task.output_dir)
+            record.val_loss, record.miou, record.dice = (
+                verdict.loss,
+                verdict.metrics.miou,
+                verdict.metrics.dice,
+            )
+            self._follow_dice(record.epoch, verdict.merit)
         if self._budget and not state.history and state.progress < 1:
-            state.closing_seconds = self._estimate_closing(self.seconds - record.seconds)
+            state.closing_seconds = self._course.closing_seconds(self.seconds - record.seconds)
         state.history.append(record)
         logger.info("Epoch %s", record.model_dump_json(exclude_none=True))
         self._observer.epoch(record)
@@ -135,15 +148,6 @@ class Loop:
             logger.info("Stopping early: validation Dice has not gained in %d epochs.", recipe.patience)
             state.progress = 1
 
-    def _estimate_closing(self, quick_seconds: float) -> float:
-        """What follows the last step: one more quick validation, the full-size one, and the report."""
-        parts, started = self._parts, self.seconds
-        trial = [sample.name for sample in parts.val[:2]]
-        if trial:
-            evaluate(Predictor.from_network(parts.learner.network, parts.manifest), self._task.dataset, trial)
-        full_seconds = (self.seconds - started) * len(parts.val) / max(len(trial), 1)
-        return (0 if parts.tokens else quick_seconds) + full_seconds + _REPORT_SECONDS
-
     def _finite_loss(self) -> float:
         if not math.isfinite(loss := float(self._loss)):
             raise InputError(
@@ -151,11 +155,11 @@ class Loop:
             )
         return loss
 
-    def _halve_batch(self) -> None:
-        if self._recipe.batch == 1:
+    def _lower_batch(self, batch: int) -> None:
+        if not batch:
             raise InputError("Out of memory with a batch of 1. Choose a smaller patch or a smaller network.")
-        self._recipe.batch //= 2
-        self._state.plan.reasons["batch"] = "A larger batch ran out of memory."
+        self._recipe.batch = self._parts.manifest.recipe["batch"] = batch
+        self._state.plan.reasons["batch"] = BATCH_TOO_LARGE
         logger.warning("Out of memory: going on with a batch of %d.", self._recipe.batch)
         self._observer.planned(self._state.plan)
 
@@ -163,5 +167,6 @@ class Loop:
         path = self._task.output_dir / "checkpoint.safetensors"
         self._state.epoch_loss = self._finite_loss()
         self._state.seconds = self._saved_at = self.seconds
-        save_checkpoint(path, self._state, self._parts.learner.state() | {"best": self._best})
+        tensors = self._parts.learner.state() | {"best": self._best}
+        save_checkpoint(path, self._state, tensors, self._task.resume_from)
         self._observer.checkpoint(path)

@@ -1,100 +1,40 @@
-"""Settles what a recipe leaves open, from the dataset's report, the hardware and the time."""
+"""Settles what a recipe leaves open, and keeps the reason for each choice."""
 
-import math
 import re
-import statistics
-from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
 
-from segcore.data import Dataset
+from segcore.errors import InputError
 from segcore.inference.manifest import Manifest
+from segcore.training import mask_planner
 from segcore.training.hardware import Hardware
 from segcore.training.recipe import SIZE_FIELDS, Recipe, overridden
 from segcore.training.task import Plan, RunTask
+from segcore.weak import planner as tag_planner
 
-Choice = tuple[dict[str, Any], str]
-"""Settings, and the reason for them."""
-
-_LIGHT_ENCODER = "mobilenetv3_large_100.ra_in1k"
-_GPU_ENCODER = "resnet34.tv_in1k"
-_TOKEN_ENCODER = "vit_small_patch14_reg4_dinov2.lvd142m"
-_TOKEN_SIDE = 14
-_GFLOP_A_TOKEN = 0.06
-_SCENE_PIXELS = 640 * 352
-_SMALLEST_PIXELS = 128 * 128
-_TINY_OBJECT = 4.0
-"""An object whose side would be fewer pixels than this in a whole view needs patches."""
-_SELDOM = 0.25
-_GPU_BYTES_A_PIXEL = 2500
-
-
-@dataclass(frozen=True)
-class _Facts:
-    images: int
-    size: tuple[float, float]
-    """The median image."""
-    one_size: bool
-    smallest_object: float
-    """The side of an average object, in the class that has the smallest."""
-    usual_object: float
-    """The same, in the median class."""
-    class_frequency: float
-    """The share of images that show the median class."""
-    overlapping: bool
-    sided: bool
-    """Whether a class is named for the left or the right."""
-    hardware: Hardware
-    seconds: float
-
-    @property
-    def pixels(self) -> float:
-        return self.size[0] * self.size[1]
-
-    def shrink_to(self, pixels: float) -> float:
-        return min(1, math.sqrt(pixels / self.pixels))
-
-    def object_side_at(self, pixels: float) -> float:
-        return self.smallest_object * self.shrink_to(pixels)
-
-    @property
-    def has_tiny_objects(self) -> bool:
-        return self.pixels > 2 * _SCENE_PIXELS and self.object_side_at(_SCENE_PIXELS) < _TINY_OBJECT
-
-    @property
-    def token_pixels(self) -> int:
-        """The largest area at which all images, mirrored too, pass the transformer in half the time."""
-        tokens = 0.5 * self.seconds * self.hardware.gflops / (2 * self.images * _GFLOP_A_TOKEN)
-        return int(min(tokens, 1024)) * _TOKEN_SIDE**2
-
-    @property
-    def suits_tokens(self) -> bool:
-        """Whether telling what a thing is matters more than tracing its edge."""
-        if self.token_pixels < 224 * 224 or self.has_tiny_objects:
-            return False
-        side = self.usual_object if self.class_frequency < _SELDOM else self.smallest_object
-        return side * self.shrink_to(self.token_pixels) >= 3 * _TOKEN_SIDE
+_NAMES_A_SIDE = re.compile(r"(?<![a-z])(left|right)(?![a-z])", re.IGNORECASE)
 
 
 def plan_run(task: RunTask, hardware: Hardware, parent: Manifest | None = None) -> Plan:
     """`parent` is the model being fine-tuned: its network and resolution are kept."""
-    stated, reasons, budget = task.recipe.stated(), {}, task.time_budget_s
-    is_auto = task.recipe.preset == "auto"
-    facts = _gather(task.dataset, len(task.fold.train), hardware, budget or 0)
-    if not budget and is_auto:
-        seconds = 1800 if facts.has_tiny_objects and not hardware.on_gpu else 300
-        facts = _gather(task.dataset, facts.images, hardware, seconds)
-        if not {"steps", "epochs"} & stated.keys():
-            budget = seconds
-            reasons["time_budget_s"] = (
-                f"No budget was given; {seconds // 60} minutes suit this data and machine."
-            )
+    stated, reasons, budget = task.recipe.stated(task.dataset), {}, task.time_budget_s
+    from_tags, is_auto = task.dataset.kind == "tags", task.recipe.preset == "auto"
+    planner = tag_planner if from_tags else mask_planner
+    seconds = budget or planner.default_seconds(task, hardware)
+    if not budget and is_auto and not {"steps", "epochs"} & stated.keys():
+        budget = seconds
+        reasons["time_budget_s"] = f"No budget was given; {seconds // 60} minutes suit this data and machine."
     if parent:
+        if parent.network.learns_from_tags != from_tags:
+            raise InputError("A model is fine-tuned on the kind of labels that trained it: tags, or masks.")
         inherited = _inherited(parent, keep_size=not any(stated.get(name) for name in SIZE_FIELDS))
         stated = overridden(stated, inherited)
         reasons |= dict.fromkeys(inherited, "Kept from the model that is fine-tuned.")
 
-    choices = list(_automatic(facts, stated)) if is_auto else []
+    choices = list(planner.choices(task, hardware, seconds, stated))
+    if is_auto and any(_NAMES_A_SIDE.search(info.name) for info in task.dataset.classes):
+        choices.append(
+            ({"flips": "none", "rotation": 0}, "Classes are named for a side, which a flip would swap.")
+        )
     if budget and "epochs" not in task.recipe.model_fields_set:
         stated.pop("epochs", None)
         choices.append(
@@ -108,140 +48,8 @@ def plan_run(task: RunTask, hardware: Hardware, parent: Manifest | None = None) 
     return Plan(recipe=recipe, reasons=reasons, time_budget_s=budget)
 
 
-def _gather(dataset: Dataset, images: int, hardware: Hardware, seconds: float) -> _Facts:
-    widths, heights = zip(*(sample.size for sample in dataset.samples), strict=True)
-    size = statistics.median(widths), statistics.median(heights)
-    # From the mean area: stray specks outnumber real objects in many masks, and would set the median.
-    sides = [
-        math.sqrt(info.pixels / info.object_sizes.count) for info in dataset.classes if info.object_sizes
-    ]
-    return _Facts(
-        images=images,
-        size=size,
-        one_size=len(set(widths)) == len(set(heights)) == 1,
-        smallest_object=min(sides, default=min(size)),
-        usual_object=statistics.median(sides or size),
-        class_frequency=statistics.median(info.images for info in dataset.classes) / len(dataset.samples),
-        overlapping=dataset.overlapping,
-        sided=any(
-            re.search(r"(?<![a-z])(left|right)(?![a-z])", info.name.lower()) for info in dataset.classes
-        ),
-        hardware=hardware,
-        seconds=seconds,
-    )
-
-
 def _inherited(parent: Manifest, *, keep_size: bool) -> dict[str, Any]:
     settings = parent.network.model_dump() | {"outputs": "sigmoid" if parent.overlapping else "softmax"}
     if keep_size:
         settings |= parent.preprocessing.model_dump(include={*SIZE_FIELDS, "window"})
     return settings
-
-
-def _automatic(facts: _Facts, stated: dict[str, Any]) -> Iterator[Choice]:
-    if facts.overlapping:
-        yield {"outputs": "sigmoid"}, "Classes overlap, so each has an output of its own."
-    yield (
-        {"loss": {"cross_entropy": 1, "dice": 1}},
-        "Dice gives small classes their share; cross-entropy keeps probabilities meaningful.",
-    )
-    yield (
-        {"schedule": "linear", "warmup": 0.05, "keep": "last"},
-        "The rate falls to zero as the time ends. A few validation images are too noisy to pick an epoch by.",
-    )
-    free_choice = not {"encoder", "decoder", "pretrained"} & stated.keys()
-    if stated.get("decoder") == "tokens" or (free_choice and facts.suits_tokens):
-        yield from _large_objects(facts)
-    else:
-        yield from _network(facts, stated)
-        yield from _tiny_objects(facts) if facts.has_tiny_objects else _scenes(facts)
-    if facts.sided:
-        yield {"flips": "none", "rotation": 0}, "Classes are named for a side, which a flip would swap."
-
-
-def _network(facts: _Facts, stated: dict[str, Any]) -> Iterator[Choice]:
-    if facts.hardware.on_gpu:
-        yield {"encoder": _GPU_ENCODER, "decoder": "pyramid", "width": 128}, "A GPU affords a larger encoder."
-    else:
-        yield (
-            {"encoder": _LIGHT_ENCODER, "decoder": "pyramid"},
-            "On a CPU, a light network learns most in the time.",
-        )
-    if stated.get("pretrained", True) and not facts.hardware.on_gpu and not facts.has_tiny_objects:
-        yield (
-            {"frozen_stride": 8},
-            "Pretrained early layers serve as they are, and freezing them doubles the steps.",
-        )
-    if stated.get("encoder", _LIGHT_ENCODER if not facts.hardware.on_gpu else "") == _LIGHT_ENCODER:
-        yield (
-            {"learning_rate": 6e-3, "encoder_rate": 0.25},
-            "The pretrained encoder moves slower than the decoder.",
-        )
-    else:
-        yield {"learning_rate": 2e-3, "encoder_rate": 0.15}, "A larger encoder needs a gentler rate."
-
-
-def _scenes(facts: _Facts) -> Iterator[Choice]:
-    pixels = int(
-        min(max(facts.pixels, _SMALLEST_PIXELS), _SCENE_PIXELS * (4 if facts.hardware.on_gpu else 1))
-    )
-    yield (
-        {"pixels": pixels, "loss_stride": 2},
-        f"A whole view gives context; the smallest objects stay {facts.object_side_at(pixels):.0f} px wide.",
-    )
-    patch = 384 if facts.hardware.on_gpu else 160
-    yield _crops(facts, patch, 8), "Many small crops teach more in the time than a few whole images."
-    yield (
-        {"zoom": (0.5, 2.0), "color": 0.4, "foreground": 0.6, "paste": 0.5},
-        "Crops favour rare classes and paste them into new surroundings, at many sizes.",
-    )
-
-
-def _tiny_objects(facts: _Facts) -> Iterator[Choice]:
-    scale = round(min(1, (10 if facts.hardware.on_gpu else 6) / facts.smallest_object), 2)
-    resolution = (
-        {"scale": scale} if facts.one_size else {"pixels": int(min(facts.pixels * scale**2, 4096**2))}
-    )
-    yield (
-        resolution | {"window": 768, "output_stride": 2},
-        f"The smallest objects are {facts.smallest_object:.0f} px wide and would vanish from a whole view.",
-    )
-    patch = 256 if facts.hardware.on_gpu else 128
-    yield _crops(facts, patch, 12), "Tiny objects need little context."
-    yield (
-        {"zoom": (0.8, 1.25), "flips": "all", "rotation": 45, "color": 0.4, "foreground": 0.7},
-        "Most patches are placed on a class, in any orientation.",
-    )
-    yield (
-        {"loss": {"cross_entropy": 4, "dice": 1}},
-        "Dice no longer pulls on an object that is missed with confidence, so cross-entropy weighs more.",
-    )
-
-
-def _large_objects(facts: _Facts) -> Iterator[Choice]:
-    yield (
-        {
-            "encoder": _TOKEN_ENCODER,
-            "decoder": "tokens",
-            "width": 64,
-            "pixels": max(facts.token_pixels, 224 * 224),
-        },
-        "Objects are large, so frozen self-supervised features, computed once, teach most from few images.",
-    )
-    yield (
-        {
-            "patch": 224,
-            "batch": 16,
-            "foreground": 0.5,
-            "learning_rate": 2e-3,
-            "weight_decay": 0.05,
-            "loss_stride": 4,
-        },
-        "Only a small head trains, on crops of the features that favour rare classes.",
-    )
-
-
-def _crops(facts: _Facts, patch: int, batch: int) -> dict[str, Any]:
-    if facts.hardware.on_gpu:
-        batch = min(max(facts.hardware.gpu_bytes // (2 * patch**2 * _GPU_BYTES_A_PIXEL) // 4 * 4, 4), 32)
-    return {"patch": patch, "batch": batch, "mosaic": True}

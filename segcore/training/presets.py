@@ -2,7 +2,7 @@
 
 from typing import Any, Literal
 
-PresetName = Literal["auto", "unet", "unet-resnet34-scratch", "unet-resnet34", "unet-vgg16", "tiny"]
+PresetName = Literal["auto", "unet", "unet-resnet34-scratch", "unet-resnet34", "unet-vgg16", "prm", "tiny"]
 
 _FOOTBALL_UNET: dict[str, Any] = {
     "decoder": "unet",
@@ -31,6 +31,20 @@ PRESETS: dict[PresetName, dict[str, Any]] = {
         "patience": 5,
         "min_gain": 0.01,
     },
+    # The planner chooses the resolution, and whether the backbone trains.
+    "prm": {
+        "encoder": "resnet50.a1_in1k",
+        "decoder": "prm",
+        "width": 128,
+        "batch": 8,
+        "optimiser": "sgd",
+        "learning_rate": 0.01,
+        "encoder_rate": 0.01,
+        "weight_decay": 1e-4,
+        "epochs": 20,
+        "keep": "last",
+        "val_fraction": 0.1,
+    },
     # Trains in seconds and downloads nothing: for trying an installation.
     "tiny": {
         "encoder": "mobilenetv3_small_050",
@@ -49,3 +63,22 @@ PRESETS: dict[PresetName, dict[str, Any]] = {
         "precision": "float",
     },
 }
+
+TAG_PRESETS: dict[PresetName, dict[str, Any]] = {
+    "auto": {"val_fraction": 0.1},
+    "tiny": {
+        "encoder": "test_vit",
+        "pretrained": False,
+        "decoder": "tags",
+        "width": 32,
+        "pixels": 192 * 192,
+        "flips": "none",
+        "batch": 8,
+        "learning_rate": 2e-2,
+        "epochs": 3,
+        "views": 20,
+        "keep": "last",
+        "precision": "float",
+    },
+}
+"""What those names mean on a dataset of tags."""

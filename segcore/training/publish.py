@@ -14,7 +14,7 @@ from segcore.inference.manifest import Manifest, read_manifest
 from segcore.inference.optimise import optimise_bundle
 from segcore.inference.predictor import Predictor
 from segcore.metrics import Metrics, mean_metrics
-from segcore.training.charts import write_confusion
+from segcore.training.charts import write_scores
 from segcore.training.task import RunResult
 
 
@@ -56,6 +56,9 @@ def publish_model(
     )
     predictor = Predictor.load(bundle, device=device, engine_dir=engine_dir)
     served = manifest.metrics.setdefault(manifest.precision, {})
+    if dataset.kind == "tags" and (tag_scores := results[best].val):
+        served["val"] = tag_scores
+        update_manifest(bundle, manifest)
     fold_scores = [result.val for result in results if result.val]
     published = Published(
         bundle=bundle,
@@ -73,16 +76,14 @@ def publish_model(
         published.test = served["test"] = evaluation.metrics
         published.test_per_source = evaluation.per_source
         update_manifest(bundle, manifest)
-        files = published.artifacts
-        evaluation.write_csv(files.setdefault("test_scores.csv", output_dir / "test_scores.csv"))
-        if evaluation.metrics.confusion:
-            path = files.setdefault("test_confusion.png", output_dir / "test_confusion.png")
-            write_confusion(path, evaluation.metrics)
+        published.artifacts = write_scores(output_dir, evaluation, "test_scores.csv", "test_confusion.png")
         published.seconds["test"] = time.monotonic() - started
     return published
 
 
 def _merit(val: Metrics | None) -> float:
+    if val and val.tags:
+        return val.tags.aupr or 0
     return (val.dice or 0) + (val.miou or 0) if val else 0
 
 

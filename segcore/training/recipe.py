@@ -3,7 +3,6 @@
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
-    BaseModel,
     ConfigDict,
     Field,
     SerializerFunctionWrapHandler,
@@ -13,8 +12,9 @@ from pydantic import (
 
 from segcore.data import Dataset, SplitPlan, plan_splits
 from segcore.errors import InputError
-from segcore.networks.spec import DecoderName, EncoderName
-from segcore.training.presets import PRESETS, PresetName
+from segcore.networks.spec import NetworkSpec
+from segcore.training.presets import PRESETS, TAG_PRESETS, PresetName
+from segcore.weak.checks import check_tags
 
 Side = Annotated[int, Field(ge=32, le=4096)]
 Share = Annotated[float, Field(ge=0, le=1)]
@@ -22,6 +22,10 @@ Weight = Annotated[float, Field(ge=0, le=1000)]
 Zoom = Annotated[float, Field(ge=0.2, le=5)]
 LossName = Literal["cross_entropy", "focal", "dice", "tversky"]
 SIZE_FIELDS = ("size", "pixels", "scale")
+_ONLY_FOR_MASKS = {
+    "outputs", "patch", "rotation", "color", "foreground", "paste", "mosaic", "loss", "gamma",
+    "recall_weight", "class_weights", "loss_stride", "average",
+}  # fmt: skip
 
 
 def _hide_defaults(schema: dict[str, Any]) -> None:
@@ -29,25 +33,14 @@ def _hide_defaults(schema: dict[str, Any]) -> None:
         field.pop("default", None)
 
 
-class Recipe(BaseModel):
+class Recipe(NetworkSpec):
     """A preset's name, or a preset with overrides. Only the fields that were given are stored and dumped."""
 
-    model_config = ConfigDict(
-        extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True, json_schema_extra=_hide_defaults
-    )
+    model_config = ConfigDict(allow_inf_nan=False, json_schema_extra=_hide_defaults)
 
     preset: PresetName = "auto"
 
-    encoder: EncoderName = "mobilenetv3_large_100.ra_in1k"
-    """A timm model, or `plain` for the original U-Net's."""
     pretrained: bool = True
-    decoder: DecoderName = "pyramid"
-    width: int = Field(default=64, ge=8, le=512, multiple_of=8)
-    """Channels of the `pyramid` and `tokens` decoders."""
-    output_stride: Literal[2, 4] = 4
-    """Input pixels to a side of one logit, for the `pyramid` decoder."""
-    depth: int = Field(default=5, ge=2, le=5)
-    """How many times the encoder halves the image under the `pyramid` decoder."""
     outputs: Literal["softmax", "sigmoid"] = "softmax"
 
     size: tuple[Side, Side] | None = None
@@ -90,6 +83,8 @@ class Recipe(BaseModel):
     loss_stride: Literal[1, 2, 4] = 1
     """Compute the loss on a grid this many times coarser than the crop."""
 
+    optimiser: Literal["adamw", "sgd"] = "adamw"
+    """SGD has a momentum of 0.9."""
     learning_rate: float = Field(default=5e-4, gt=0, le=1)
     encoder_rate: Share = 1
     """The encoder's learning rate as a share of `learning_rate`."""
@@ -113,6 +108,8 @@ class Recipe(BaseModel):
     min_gain: Share = 0
     keep: Literal["best", "last"] = "best"
     """Which epoch's weights make the model."""
+    images: int | None = Field(default=None, ge=1, le=10_000_000)
+    """With tags, train on at most this many images, chosen so that rare tags keep theirs."""
     val_fraction: float = Field(default=0.2, ge=0, le=0.9)
     precision: Literal["auto", "float", "int8"] = "auto"
     """`auto` serves int8 where it keeps the validation scores."""
@@ -139,9 +136,15 @@ class Recipe(BaseModel):
             name: value for name, value in dump(self).items() if name in {"preset", *self.model_fields_set}
         }
 
-    def stated(self) -> dict[str, Any]:
-        """The preset's settings under the user's overrides."""
-        return overridden(PRESETS[self.preset], self.model_dump())
+    @property
+    def mirrorings(self) -> tuple[bool, ...]:
+        """Whether each view of an image that frozen features are computed for is its mirror image."""
+        return (False,) if self.flips == "none" else (False, True)
+
+    def stated(self, dataset: Dataset | None = None) -> dict[str, Any]:
+        """The preset's settings, for this kind of dataset, under the user's overrides."""
+        presets = PRESETS | TAG_PRESETS if dataset and dataset.kind == "tags" else PRESETS
+        return overridden(presets[self.preset], self.model_dump())
 
 
 def overridden(settings: dict[str, Any], overrides: dict[str, Any]) -> dict[str, Any]:
@@ -155,12 +158,27 @@ def split_for(
     recipe: Recipe, dataset: Dataset, *, folds: int | None, seed: int, test_dataset: Dataset | None = None
 ) -> SplitPlan:
     """The splits that a job trains on. Raises `InputError` if the recipe cannot train on this dataset."""
-    if dataset.kind != "masks":
-        raise InputError("This dataset has only tags. Training needs masks or polygons.")
-    names = [info.name for info in dataset.classes]
-    if sum(info.pixels > 0 for info in dataset.classes) < 2:
+    stated = Recipe(**recipe.stated(dataset))
+    from_tags, names = dataset.kind == "tags", [info.name for info in dataset.classes]
+    if "decoder" in stated.model_fields_set and stated.learns_from_tags != from_tags:
+        raise InputError(
+            "This dataset has only tags, and the recipe needs masks. Use the recipe 'auto' or 'prm'."
+            if from_tags
+            else f"The decoder '{stated.decoder}' learns from tags, and this dataset has masks. Use 'auto'."
+        )
+    if from_tags and (
+        unused := sorted(name for name in _ONLY_FOR_MASKS if getattr(recipe, name) != getattr(Recipe(), name))
+    ):
+        raise InputError(f"Training on tags has no use for {', '.join(unused)}. Take that out of the recipe.")
+    if not from_tags and test_dataset and test_dataset.kind == "tags":
+        raise InputError("The test dataset has only tags. Scoring a model trained on masks needs masks.")
+    if not from_tags and sum(info.pixels > 0 for info in dataset.classes) < 2:
         raise InputError(f"Training needs pixels of at least two classes, and the masks show only {names}.")
     if unknown := sorted({*recipe.class_weights, *recipe.unscored} - set(names)):
         raise InputError(f"The recipe names the classes {unknown}, but the dataset has {names}.")
-    val_fraction = Recipe(**recipe.stated()).val_fraction
-    return plan_splits(dataset, folds=folds, val_fraction=val_fraction, seed=seed, test_dataset=test_dataset)
+    splits = plan_splits(
+        dataset, folds=folds, val_fraction=stated.val_fraction, seed=seed, test_dataset=test_dataset
+    )
+    if from_tags:
+        splits.notes += check_tags(dataset, splits.folds)
+    return splits

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from segcore.inference.evaluation import Evaluation
-from segcore.training.charts import write_confusion, write_curves
+from segcore.training.charts import write_curves, write_scores
 from segcore.training.crops import CropBatches
 from segcore.training.pictures import write_cases
 from segcore.training.setup import RunParts
@@ -32,9 +32,7 @@ def write_report(
         shown = zip(parts.batches.recolored(images), map(parts.targets.as_labels, targets), strict=True)
         write_cases(new("samples.png"), list(shown), classes)
     if evaluation:
-        evaluation.write_csv(new("val_scores.csv"))
-        if evaluation.metrics.confusion:
-            write_confusion(new("confusion.png"), evaluation.metrics)
+        files |= write_scores(folder, evaluation, "val_scores.csv", "confusion.png")
         ranked = sorted(parts.val, key=lambda sample: evaluation.per_image[sample.name].miou or 0)
         for name, samples in {
             "worst_cases.png": ranked[:_CASES],

@@ -5,16 +5,14 @@ import time
 
 from segcore.errors import InputError
 from segcore.inference.bundle import BUNDLE_SUFFIX, write_bundle
-from segcore.inference.evaluation import evaluate
 from segcore.inference.manifest import read_manifest
-from segcore.inference.predictor import Predictor
 from segcore.training.checkpoint import RunState, Tensors, load_checkpoint
 from segcore.training.hardware import detect_hardware, tune_process
 from segcore.training.loop import Loop
+from segcore.training.mask_course import MaskCourse
 from segcore.training.planner import plan_run
-from segcore.training.report import write_report
-from segcore.training.setup import build_parts
 from segcore.training.task import Observer, RunResult, RunTask
+from segcore.weak.course import TagCourse
 
 logger = logging.getLogger(__name__)
 
@@ -30,28 +28,26 @@ def train_run(task: RunTask, observer: Observer | None = None) -> RunResult:
     observer.planned(state.plan)
     logger.info("Training on %s from step %d: %s", hardware.device, state.step, state.plan.model_dump_json())
 
-    parts = build_parts(task, state.plan.recipe, hardware, parent)
-    loop = Loop(task, parts, state, saved, observer, started)
+    new_course = TagCourse if task.dataset.kind == "tags" else MaskCourse
+    course = new_course(task, state.plan.recipe, hardware, parent)
+    loop = Loop(task, course, state, saved, observer, started)
     loop.run()
 
-    network, manifest = parts.learner.network, parts.manifest
-    evaluation = None
-    if task.fold.val:
-        evaluation = evaluate(Predictor.from_network(network, manifest), task.dataset, task.fold.val)
-        manifest.metrics = {"float": {"val": evaluation.metrics}}
+    network, manifest = course.parts.learner.network, course.parts.manifest
+    report = course.report(task.output_dir, state.history)
+    if report.val:
+        manifest.metrics = {"float": {"val": report.val}}
     bundle = task.output_dir / f"run{BUNDLE_SUFFIX}"
     write_bundle(bundle, manifest, [network.state_dict()])
-    artifacts = write_report(task.output_dir, parts, state.history, evaluation)
-    per_image = evaluation.per_image if evaluation else {}
     return RunResult(
         plan=state.plan,
         bundle=bundle,
-        val=evaluation.metrics if evaluation else None,
+        val=report.val,
         parameters=sum(parameter.numel() for parameter in network.parameters()),
         seconds=loop.seconds,
         steps=state.step,
-        artifacts=artifacts,
-        image_scores={name: scores.miou for name, scores in per_image.items() if scores.miou is not None},
+        artifacts=report.artifacts,
+        image_scores=report.image_scores,
     )
 
 

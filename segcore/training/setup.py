@@ -1,27 +1,25 @@
-"""Builds the parts of a run from its plan."""
+"""Builds the parts of a run on masks from its plan."""
 
 import statistics
-from collections import Counter
 from dataclasses import dataclass
 
-import torch
-
 from segcore.data import Sample
-from segcore.inference.bundle import load_weights
 from segcore.inference.manifest import Manifest
-from segcore.networks import NetworkSpec, build_network
-from segcore.networks.base import Network
 from segcore.networks.tokens import TokenNetwork
 from segcore.preprocessing import Preprocessing
 from segcore.training.cache import SampleCache
+from segcore.training.course import Parts
 from segcore.training.crops import CropBatches
-from segcore.training.features import TokenBatches, TokenCache
+from segcore.training.features import FeatureCache
 from segcore.training.hardware import Hardware
 from segcore.training.learner import Learner
-from segcore.training.recipe import SIZE_FIELDS, Recipe
+from segcore.training.model import build_model
+from segcore.training.objective import MaskObjective
+from segcore.training.recipe import Recipe
 from segcore.training.sampling import Sampler
 from segcore.training.targets import Targets
 from segcore.training.task import RunTask
+from segcore.training.token_crops import TokenBatches
 
 _MAX_HEADROOM = 1.5
 _SMALLEST_CROP = 64
@@ -29,56 +27,32 @@ _SMALLEST_CROP = 64
 
 
 @dataclass
-class RunParts:
-    manifest: Manifest
-    hardware: Hardware
-    learner: Learner
+class RunParts(Parts):
+    objective: MaskObjective
     targets: Targets
     cache: SampleCache
-    tokens: TokenCache | None
-    batches: CropBatches | TokenBatches
-    train: list[Sample]
-    val: list[Sample]
+    tokens: FeatureCache | None
 
 
 def build_parts(task: RunTask, recipe: Recipe, hardware: Hardware, parent: Manifest | None) -> RunParts:
     dataset = task.dataset
     train, val = dataset.select(task.fold.train), dataset.select(task.fold.val)
     targets = Targets(dataset, recipe, parent.classes if parent else ())
-
-    torch.manual_seed(task.seed)
-    spec = NetworkSpec(**recipe.model_dump(include=set(NetworkSpec.model_fields)))
-    pretrained = recipe.pretrained and task.init_from is None
-    network = build_network(spec, len(targets.weights), pretrained=pretrained, weights_dir=task.weights_dir)
-    if task.init_from:
-        _inherit_weights(network, load_weights(task.init_from))
-    learner = Learner(network, recipe, targets.weights, hardware)
-
-    preprocessing = Preprocessing(
-        **recipe.model_dump(include={*SIZE_FIELDS, "window"}),
-        multiple=network.multiple,
-        intensity=(parent and parent.preprocessing.intensity) or dataset.intensity,
-    )
-    manifest = Manifest(
-        network=spec,
-        preprocessing=preprocessing,
-        classes=targets.classes,
-        overlapping=targets.sigmoids,
-        recipe=recipe.model_dump(mode="json"),
-        dataset_fingerprint=dataset.fingerprint,
-        typical_size=Counter(sample.size for sample in train).most_common(1)[0][0],
-    )
+    network, manifest = build_model(task, recipe, targets.classes, parent)
+    trained = network.decoder if isinstance(network, TokenNetwork) else network
+    objective = MaskObjective(trained, recipe, targets.weights, hardware.device)
+    learner = Learner(network, trained, objective, recipe, hardware)
 
     headroom = 1 if isinstance(network, TokenNetwork) else max(1, min(recipe.zoom[1], _MAX_HEADROOM))
-    cache = SampleCache(task.cache_dir, dataset, preprocessing, headroom)
+    cache = SampleCache(task.cache_dir, dataset, manifest.preprocessing, headroom)
     sampler = Sampler(cache, train)
-    tokens = TokenCache(cache, network, hardware) if isinstance(network, TokenNetwork) else None
+    tokens = FeatureCache(cache, network, hardware) if isinstance(network, TokenNetwork) else None
     batches = (
         TokenBatches(sampler, targets, recipe, tokens)
         if tokens
-        else CropBatches(sampler, targets, recipe, _crop_size(recipe.patch, preprocessing, train))
+        else CropBatches(sampler, targets, recipe, _crop_size(recipe.patch, manifest.preprocessing, train))
     )
-    return RunParts(manifest, hardware, learner, targets, cache, tokens, batches, train, val)
+    return RunParts(manifest, hardware, learner, batches, train, val, objective, targets, cache, tokens)
 
 
 def _crop_size(patch: int, preprocessing: Preprocessing, samples: list[Sample]) -> tuple[int, int]:
@@ -88,10 +62,3 @@ def _crop_size(patch: int, preprocessing: Preprocessing, samples: list[Sample]) 
         max(_SMALLEST_CROP, min(patch, statistics.median_low(side)) // unit * unit) for side in sides
     )
     return width, height
-
-
-def _inherit_weights(network: Network, weights: dict[str, torch.Tensor]) -> None:
-    """Appended classes keep their fresh filters, which follow the inherited ones in the last layers."""
-    for name, tensor in network.state_dict().items():
-        inherited = weights[name]
-        (tensor[: len(inherited)] if tensor.ndim else tensor).copy_(inherited)

@@ -17,7 +17,7 @@ class Targets:
     def __init__(self, dataset: Dataset, recipe: Recipe, inherited: Sequence[ClassInfo] = ()) -> None:
         self._dataset = dataset
         self.sigmoids = recipe.outputs == "sigmoid"
-        self.classes = _extended(inherited, dataset.classes)
+        self.classes = extended_classes(inherited, dataset.classes)
         outputs = self.classes[1:] if self.sigmoids else self.classes
         self.weights = [recipe.class_weights.get(info.name, 1.0) for info in outputs]
         position = {info.name: index for index, info in enumerate(dataset.classes)}
@@ -51,7 +51,7 @@ class Targets:
         return np.where(labels == IGNORE, np.uint8(IGNORE), labels == self._dataset.classes[source].id)
 
 
-def _extended(inherited: Sequence[ClassInfo], found: Sequence[ClassInfo]) -> list[ClassInfo]:
+def extended_classes(inherited: Sequence[ClassInfo], found: Sequence[ClassInfo]) -> list[ClassInfo]:
     """A fine-tuned model keeps its classes and their ids, and appends the new ones."""
     classes = list(inherited)
     for info in found:

@@ -1,12 +1,15 @@
 """What goes into one training run, what it reports on the way, and what comes out."""
 
 from pathlib import Path
+from typing import Any
 
 from pydantic import BaseModel
 
 from segcore.data import Dataset, Fold
 from segcore.metrics import Metrics
 from segcore.training.recipe import Recipe
+
+BATCH_TOO_LARGE = "A larger batch ran out of memory."
 
 
 class RunTask(BaseModel):
@@ -20,10 +23,16 @@ class RunTask(BaseModel):
     """A bundle to fine-tune."""
     resume_from: Path | None = None
     """A checkpoint of this run."""
+    batch_limit: int | None = None
+    """An earlier attempt ran out of memory with a larger batch."""
     output_dir: Path
     cache_dir: Path
     device: str = "auto"
     weights_dir: Path | None = None
+
+
+Choice = tuple[dict[str, Any], str]
+"""Settings that a planner picks, and the reason for them."""
 
 
 class Plan(BaseModel):
@@ -54,7 +63,7 @@ class Observer:
         """Called before training, and again if the plan changes."""
 
     def progress(self, fraction: float) -> None:
-        """Called after every step."""
+        """Called while setting up, from any thread, and after every step."""
 
     def epoch(self, record: EpochRecord) -> None:
         """After a resume, the epochs past the checkpoint come again. Raise to end the run."""

@@ -52,7 +52,7 @@ def quick_prediction(parts: RunParts, sample: Sample) -> tuple[float, Case]:
     with parts.hardware.autocast():
         logits = learner.averaged.eval()(inputs)
     logits = F.interpolate(logits.float(), target.shape[-2:], mode="bilinear")
-    loss = learner.loss(
+    loss = parts.objective.compare(
         logits[..., ::2, ::2], torch.from_numpy(target[None, ..., ::2, ::2]).to(logits.device)
     )
     predicted = (logits[0] > 0) if targets.sigmoids else logits[0].max(0).indices
@@ -64,7 +64,7 @@ def _example(parts: RunParts, sample: Sample) -> tuple[Bytes, Tensor, Bytes]:
     pixels = resize_image(cached.pixels, cached.working_size)
     labels = resize_labels(cached.labels, cached.working_size)
     if parts.tokens:
-        inputs: np.ndarray = parts.tokens.tokens(sample)
+        inputs: np.ndarray = parts.tokens.features(sample)
     else:
         # The middle of a very large image stands for it, which bounds memory.
         top, left = (max(0, side - _LONGEST_SIDE) // 2 for side in pixels.shape[:2])

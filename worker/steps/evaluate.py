@@ -4,7 +4,7 @@ from sqlalchemy.orm import Session
 
 from segcore.inference.evaluation import evaluate
 from segcore.inference.predictor import Predictor
-from segcore.training.charts import write_confusion
+from segcore.training.charts import write_scores
 from segserve.artifacts import describe_artifacts
 from segserve.job_requests import EvaluateRequest
 from segserve.store import jobs, runs
@@ -26,12 +26,7 @@ def perform(attempt: Attempt) -> None:
     evaluation = evaluate(
         predictor, inputs.dataset, names, progress=attempt.progress_or_stop, options=request.options
     )
-    files = {"scores.csv": attempt.folder / "scores.csv"}
-    evaluation.write_csv(files["scores.csv"])
-    if evaluation.metrics.confusion:
-        write_confusion(
-            files.setdefault("confusion.png", attempt.folder / "confusion.png"), evaluation.metrics
-        )
+    files = write_scores(attempt.folder, evaluation, "scores.csv", "confusion.png")
     artifacts = describe_artifacts(home, files, job.id)
 
     def store(session: Session, _step: Step) -> None:

@@ -22,7 +22,7 @@ def perform(attempt: Attempt) -> None:
     dataset, test_dataset = (
         current_scan(attempt.backend, row, attempt.progress_or_stop) if row else None for row in rows
     )
-    if dataset is None:
+    if dataset is None or request.kind == "label":
         attempt.finish()
         return
     splits = _plan(request, dataset, test_dataset)
@@ -46,13 +46,13 @@ def perform(attempt: Attempt) -> None:
 
 
 def _plan(request: JobRequest, dataset: Dataset, test_dataset: Dataset | None) -> SplitPlan:
-    if any(one and one.kind == "tags" for one in (dataset, test_dataset)):
-        raise InputError("the dataset has tags but no masks; training and scoring need masks or polygons")
     if isinstance(request, TrainRequest):
         return split_for(
             request.recipe, dataset, folds=request.folds, seed=request.seed, test_dataset=test_dataset
         )
     if isinstance(request, TuneRequest):
+        if dataset.kind == "tags":
+            raise InputError("tuning compares trials on validation masks, and this dataset has only tags")
         splits = split_for(request.recipe, dataset, folds=None, seed=request.seed)
         if not splits.folds[0].val:
             raise InputError(

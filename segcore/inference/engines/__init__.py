@@ -25,6 +25,10 @@ def load_engine(
     precision: Precision,
     engine_dir: Path | None,
 ) -> Engine:
+    if manifest.network.decoder == "prm":
+        from segcore.weak.engine import ExplainingEngine
+
+        return ExplainingEngine.load(bundle, member, device)
     if serves_on_gpu(device):
         from segcore.inference.engines.cuda import CudaEngine
 
@@ -32,7 +36,7 @@ def load_engine(
 
     from segcore.inference.engines.compiled import CompiledEngine
     from segcore.inference.engines.graph import NotCompilable, load_graph
-    from segcore.inference.engines.int8 import RangesDoNotFit, quantise
+    from segcore.inference.engines.int8 import RangesDoNotFit
 
     try:
         graph = load_graph(bundle, manifest, member, engine_dir)
@@ -43,10 +47,10 @@ def load_engine(
         return EagerEngine(load_network(bundle, member))
     if precision == "int8":
         try:
-            return CompiledEngine(quantise(graph, read_ranges(bundle)), "int8", usual_tile_size(manifest))
+            return CompiledEngine(graph, usual_tile_size(manifest), read_ranges(bundle))
         except RangesDoNotFit:
             logger.warning("The int8 ranges do not fit the graph that this OpenVINO builds; serving float.")
-    return CompiledEngine(graph, "float", usual_tile_size(manifest))
+    return CompiledEngine(graph, usual_tile_size(manifest))
 
 
 def usual_tile_size(manifest: Manifest) -> Size | None:

@@ -1,0 +1,49 @@
+"""The network that a run starts from, and the manifest that describes it."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import torch
+
+from segcore.classes import ClassInfo
+from segcore.inference.bundle import load_weights
+from segcore.inference.manifest import Manifest
+from segcore.networks import NetworkSpec, build_network
+from segcore.networks.base import Network
+from segcore.preprocessing import Preprocessing
+from segcore.training.recipe import SIZE_FIELDS, Recipe
+from segcore.training.task import RunTask
+
+
+def build_model(
+    task: RunTask, recipe: Recipe, classes: Sequence[ClassInfo], parent: Manifest | None
+) -> tuple[Network, Manifest]:
+    torch.manual_seed(task.seed)
+    dataset, sigmoids = task.dataset, recipe.outputs == "sigmoid"
+    spec = NetworkSpec(**recipe.model_dump(include=set(NetworkSpec.model_fields)))
+    pretrained = recipe.pretrained and task.init_from is None
+    network = build_network(
+        spec, len(classes) - sigmoids, pretrained=pretrained, weights_dir=task.weights_dir
+    )
+    if task.init_from:
+        _inherit_weights(network, load_weights(task.init_from))
+    return network, Manifest(
+        network=spec,
+        preprocessing=Preprocessing(
+            **recipe.model_dump(include={*SIZE_FIELDS, "window"}),
+            multiple=network.multiple,
+            intensity=(parent and parent.preprocessing.intensity) or dataset.intensity,
+        ),
+        classes=list(classes),
+        overlapping=sigmoids,
+        recipe=recipe.model_dump(mode="json"),
+        dataset_fingerprint=dataset.fingerprint,
+        typical_size=Counter(sample.size for sample in dataset.select(task.fold.train)).most_common(1)[0][0],
+    )
+
+
+def _inherit_weights(network: Network, weights: dict[str, torch.Tensor]) -> None:
+    """Appended classes keep their fresh filters, which follow the inherited ones in the last layers."""
+    for name, tensor in network.state_dict().items():
+        inherited = weights[name]
+        (tensor[: len(inherited)] if tensor.ndim else tensor).copy_(inherited)

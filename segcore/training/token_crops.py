@@ -1,0 +1,48 @@
+"""Batches of crops of a frozen transformer's cached tokens."""
+
+import numpy as np
+from numpy.typing import NDArray
+from torch import Tensor
+
+from segcore.classes import IGNORE
+from segcore.inference.arrays import Bytes
+from segcore.training.features import FeatureCache
+from segcore.training.recipe import Recipe
+from segcore.training.sampling import Sampler
+from segcore.training.targets import Targets
+
+
+class TokenBatches:
+    """What the head of a token network trains on."""
+
+    def __init__(self, sampler: Sampler, targets: Targets, recipe: Recipe, tokens: FeatureCache) -> None:
+        self._sampler, self._targets, self._recipe, self._tokens = sampler, targets, recipe, tokens
+
+    def cut(self, random: np.random.Generator, count: int) -> tuple[NDArray[np.float16], Bytes]:
+        tokens, targets = zip(*(self._example(random) for _ in range(count)), strict=True)
+        return np.stack(tokens), np.stack(targets)
+
+    def finish(self, tokens: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
+        return tokens.float().permute(0, 3, 1, 2), targets
+
+    def _example(self, random: np.random.Generator) -> tuple[NDArray[np.float16], Bytes]:
+        sample, cached, point = self._sampler.draw(
+            random, self._sampler.draw_class(random, self._recipe.foreground)
+        )
+        mirrored = self._recipe.flips != "none" and random.random() < 0.5
+        tokens, labels = self._tokens.features(sample, mirrored), cached.labels
+        if mirrored:
+            labels, point = labels[..., ::-1], np.array([1 - point[0], point[1]])
+        unit = self._tokens.stride
+        side, grid = self._recipe.patch // unit, np.array(tokens.shape[1::-1])
+        x, y = (
+            (point * grid - side * random.random(2)).clip(0, np.maximum(grid - side, 0)).round().astype(int)
+        )
+
+        part = tokens[y : y + side, x : x + side]
+        padded_tokens = np.zeros((side, side, part.shape[2]), np.float16)
+        padded_tokens[: part.shape[0], : part.shape[1]] = part
+        target = self._targets(labels[..., y * unit : (y + side) * unit, x * unit : (x + side) * unit])
+        padded_target = np.full((*target.shape[:-2], side * unit, side * unit), IGNORE, np.uint8)
+        padded_target[..., : target.shape[-2], : target.shape[-1]] = target
+        return padded_tokens, padded_target

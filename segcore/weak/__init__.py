@@ -1,0 +1,1 @@
+"""Masks learnt from image-level tags alone."""
