@@ -146,7 +146,10 @@ class Postgres(Server):
 
 
 class Service:
-    """A running segserve. `http` is a client that carries the key; `processes` are by role."""
+    """A running segserve. `http` is a client that carries the key; `processes` are by role.
+
+    Its processes start under the command `wrapper`, and with the further environment `variables`.
+    """
 
     def __init__(self, folder, **settings):
         self.folder, self.port, self.key = Path(folder), free_port(), KEY
@@ -163,20 +166,21 @@ class Service:
             base_url=self.url, headers={"Authorization": f"Bearer {KEY}"}, timeout=120, trust_env=False
         )
         self.processes = {}
+        self.wrapper, self.variables = [], {}
 
     @property
     def environment(self):
         inherited = {name: value for name, value in os.environ.items() if not name.startswith("SEGSERVE_")}
-        return inherited | {f"SEGSERVE_{name.upper()}": str(value) for name, value in self.settings.items()}
+        settings = {f"SEGSERVE_{name.upper()}": str(value) for name, value in self.settings.items()}
+        return inherited | settings | self.variables
 
     def start(self, role):
         """`serve`, `api`, or a queue's name, which may have a suffix: `train-2`."""
         queue = role.partition("-")[0]
         arguments = ["worker", "--queue", queue] if queue in QUEUES else [role, "--port", str(self.port)]
         with (self.folder / f"{role}.log").open("ab") as log:
-            self.processes[role] = subprocess.Popen(
-                [sys.executable, "-m", "segserve", *arguments], env=self.environment, stdout=log, stderr=log
-            )
+            command = [*self.wrapper, sys.executable, "-m", "segserve", *arguments]
+            self.processes[role] = subprocess.Popen(command, env=self.environment, stdout=log, stderr=log)
         return self.processes[role]
 
     def stop(self, role, number=signal.SIGTERM):
@@ -259,7 +263,7 @@ class Service:
 
 
 @contextmanager
-def _running(service, roles):
+def running(service, roles=("serve",)):
     try:
         for role in roles:
             service.start(role)
@@ -271,7 +275,7 @@ def _running(service, roles):
 
 def embedded_service(folder, **settings):
     """`segserve serve`, as a context manager. Settings go by their names in `Settings`."""
-    return _running(Service(folder, **settings), ["serve"])
+    return running(Service(folder, **settings))
 
 
 @contextmanager
@@ -282,7 +286,7 @@ def distributed_service(folder, database_url, broker_url, roles=("api", *QUEUES)
 
     service = Service(folder, database_url=database_url, broker_url=broker_url, **settings)
     migrate(Settings(**service.settings))
-    with _running(service, roles):
+    with running(service, roles):
         yield service
 
 

@@ -7,6 +7,7 @@ from typing import Self
 from segcore.data import Dataset, SplitPlan
 from segcore.errors import InputError
 from segserve.home import Home
+from segserve.relocation import relocated
 from segserve.scans import read_scan
 from segserve.store.tables import Job
 
@@ -35,9 +36,9 @@ class Inputs:
         folder = home.root / job.inputs_dir
         test_file = folder / "test_dataset.json"
         return cls(
-            read_scan(folder / "dataset.json"),
+            relocated(read_scan(folder / "dataset.json"), home),
             SplitPlan.model_validate_json((folder / SPLITS_FILE).read_bytes()),
-            read_scan(test_file) if test_file.exists() else None,
+            relocated(read_scan(test_file), home) if test_file.exists() else None,
         )
 
 
