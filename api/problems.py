@@ -1,6 +1,5 @@
 """Errors as RFC 9457 problem details, whose `detail` names the cause and the mend."""
 
-import errno
 import logging
 from collections.abc import Mapping
 from http import HTTPStatus
@@ -16,6 +15,7 @@ from starlette.exceptions import HTTPException
 
 from segcore.errors import InputError
 from segcore.images import ImageTooLarge
+from segcore.zips import ArchiveTooLarge
 from segserve import errors
 
 logger = logging.getLogger(__name__)
@@ -31,6 +31,7 @@ _STATUSES: dict[type[InputError], tuple[int, dict[str, str]]] = {
     errors.Conflict: (409, {}),
     errors.TooLarge: (413, {}),
     ImageTooLarge: (413, {}),
+    ArchiveTooLarge: (413, {}),
     errors.Busy: (429, {"Retry-After": "1"}),
     errors.Unavailable: (503, {"Retry-After": "5"}),
     InputError: (422, {}),
@@ -65,8 +66,8 @@ def problem_for(error: Exception) -> Response:
     if isinstance(error, OperationalError):
         logger.warning("The database refused a request: %s", error.orig)
         return problem_for(errors.Unavailable("the database is unreachable or full; see the service's log"))
-    if isinstance(error, OSError) and error.errno == errno.ENOSPC:
-        return problem(507, "the disk that holds SEGSERVE_HOME is full; free some space and try again")
+    if errors.is_disk_full(error):
+        return problem(507, errors.DISK_FULL)
     logger.error("A request failed", exc_info=error)
     return problem(500, "the service met a fault of its own; its log has the cause under this X-Request-Id")
 

@@ -69,7 +69,9 @@ def open_image(source: bytes | Path) -> Iterator[ImageFile]:
     except UnidentifiedImageError as error:
         raise InputError(f"not a readable image: use one of {', '.join(FORMATS)}") from error
     except (FileNotFoundError, PermissionError, IsADirectoryError) as error:
-        raise InputError(f"the image cannot be opened: {error.strerror}") from error
+        raise InputError(
+            f"the image cannot be opened ({error.strerror}): put it back, or scan its dataset again"
+        ) from error
     except MemoryError:
         raise
     except Exception as error:  # Pillow's parsers raise many types on damaged files.

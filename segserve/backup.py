@@ -38,7 +38,7 @@ def write_backup(settings: Settings, archive: Path) -> None:
         # A temporary file is private to its owner, and a backup cut short never gets the final name.
         with tempfile.NamedTemporaryFile(dir=archive.parent, delete=False) as draft:
             try:
-                with tarfile.open(fileobj=draft, mode="w") as tar:
+                with tarfile.open(fileobj=draft, mode="w", dereference=True) as tar:
                     _add(tar, snapshot, snapshot.database_file)
                     # Rows were copied first, and files are written before their rows, so none is missed.
                     for folder in (home.datasets, home.jobs, home.models):

@@ -1,6 +1,11 @@
 """Refusals that have an HTTP status of their own. Any other `InputError` is a 422."""
 
+import errno
+import os
+
 from segcore.errors import InputError
+
+DISK_FULL = "the disk that holds SEGSERVE_HOME is full; free some space and try again"
 
 
 class Unauthorized(InputError):
@@ -29,3 +34,8 @@ class Busy(InputError):
 
 class Unavailable(InputError):
     """A part of the service that the request needs is not running."""
+
+
+def is_disk_full(error: Exception) -> bool:
+    """By the text, because libraries in Rust and C++ pass on nothing else."""
+    return any(os.strerror(number) in str(error) for number in (errno.ENOSPC, errno.EDQUOT))

@@ -14,6 +14,8 @@ from segserve.store import flow, steps
 from segserve.store.base import new_id
 from segserve.store.steps import Claim
 
+from .batch_limit import halve_batch
+from .causes import Death, explain
 from .runners import Runner
 
 logger = logging.getLogger(__name__)
@@ -43,13 +45,13 @@ class Supervisor:
                 self._backend.home.job_dir(claim.job_id).mkdir(exist_ok=True)
             runner = self._start(self._backend, claim)
         except OSError as error:
-            self._settle(claim.holder, f"it could not start ({error})")
+            self._settle(claim.holder, Death(f"it could not start: {explain(error, self._backend.home)}"))
             return
         try:
             was_asked_to_stop = self._watch(runner, claim.holder)
         finally:
-            cause = runner.close()
-        self._settle(claim.holder, None if was_asked_to_stop else cause)
+            death = runner.close()
+        self._settle(claim.holder, None if was_asked_to_stop else death)
 
     def _watch(self, runner: Runner, holder: str) -> bool:
         settings = self._backend.settings
@@ -76,12 +78,15 @@ class Supervisor:
             step = steps.held_by(session, holder)
             return step is not None and not (step.job and step.job.stop_requested_at)
 
-    def _settle(self, holder: str, cause_of_death: str | None) -> None:
+    def _settle(self, holder: str, death: Death | None) -> None:
         """If this fails too, the lease runs out and the reconciler does the same."""
         with self._backend.write() as session:
             step = steps.held_by(session, holder)
-            if step and cause_of_death:
-                logger.warning("Step %s crashed: %s", step.id, cause_of_death)
-                flow.crash_step(session, step, cause_of_death)
+            if step and death and death.for_want_of_memory and halve_batch(session, step):
+                logger.warning("Step %s ran out of memory, and goes on with half its batch", step.id)
+                flow.release_step(session, step)
+            elif step and death:
+                logger.warning("Step %s crashed: %s", step.id, death.cause)
+                flow.crash_step(session, step, death.cause)
             elif step:
                 flow.release_step(session, step)

@@ -1,8 +1,10 @@
 """Whatever dies, a job ends as if nothing had happened: one version, and each epoch recorded once."""
 
 import signal
-from contextlib import closing, suppress
+import time
+from contextlib import closing
 
+import kombu
 import psutil
 import pytest
 import redis
@@ -10,52 +12,11 @@ import redis
 from segcore.data.synthetic import write_shapes
 from segserve.backend import Backend
 from segserve.settings import Settings
+from tests.service.harm import Training, wait_until_gone
 from tests.service.refusals import assert_refused
 from tests.services import TINY, Postgres, Redis, distributed_service, embedded_service, wait_for
 
-STEPS_PER_EPOCH = 8
-
-
-class Training:
-    """A job of many short epochs, to do harm to."""
-
-    def __init__(self, service, epochs):
-        self.service, self.name, self.epochs = service, service.add_shapes(), epochs
-        recipe = TINY | {"epochs": epochs, "steps": epochs * STEPS_PER_EPOCH}
-        self.id = service.submit(dataset=self.name, model_name=self.name, recipe=recipe)
-
-    def run(self):
-        job = self.service.get(f"/v1/jobs/{self.id}")
-        assert not job["finished_at"], (job["error"], self.service.logs())
-        return job["runs"][0] if job["runs"] else {"attempt": 0}
-
-    def log(self):
-        return self.service.http.get(f"/v1/jobs/{self.id}/logs").text
-
-    def trainer(self, role, attempt):
-        """The process of this attempt, once it has recorded an epoch."""
-        wait_for(lambda: self.run()["attempt"] == attempt, explain=self.service.logs)
-        before = self.run()["seconds"]
-        wait_for(lambda: self.run()["seconds"] != before, explain=self.log)
-        [process] = psutil.Process(self.service.processes[role].pid).children()
-        return process
-
-    def assert_ends_whole(self, attempts):
-        job = self.service.finished(self.id)
-        run = self.service.get(f"/v1/runs/{job['runs'][0]['id']}")
-        assert run["attempt"] == attempts
-        assert [epoch["epoch"] for epoch in run["history"]] == list(range(1, self.epochs + 1))
-        assert run["history"][-1]["step"] == run["steps"] == self.epochs * STEPS_PER_EPOCH
-        assert len(self.service.get(f"/v1/models/{self.name}/versions")["items"]) == 1
-
-
-def wait_until_gone(process):
-    def is_gone():
-        with suppress(psutil.NoSuchProcess):
-            return process.status() == psutil.STATUS_ZOMBIE
-        return True
-
-    wait_for(is_gone, 20)
+LEASE_S = 6
 
 
 @pytest.fixture(scope="module")
@@ -65,7 +26,7 @@ def cluster(tmp_path_factory):
     with (
         Postgres() as database,
         Redis() as broker,
-        distributed_service(folder, database.url, broker.url, roles, lease_s=6) as service,
+        distributed_service(folder, database.url, broker.url, roles, lease_s=LEASE_S) as service,
     ):
         yield service, database, broker
 
@@ -136,6 +97,33 @@ def test_a_job_survives_lost_and_repeated_messages_and_restarts_of_both_servers(
     training.assert_ends_whole(attempts=1)
     assert service.scanned("late")["status"] == "ready"
     assert_refused(service.http.get("/readyz"), 503, "infer worker")
+
+
+def test_a_run_that_outlasts_its_lease_and_the_visibility_timeout_runs_once(cluster):
+    service, _, broker = cluster
+    training = Training(service, epochs=6)
+    trainer = training.trainer("train", attempt=1)
+    trainer.suspend()
+    try:
+        time.sleep(LEASE_S + 2)
+        # What every worker does at intervals, but with a timeout that this run has passed.
+        with kombu.Connection(broker.url, transport_options={"visibility_timeout": 1}) as connection:
+            connection.default_channel.qos.restore_visible(interval=1)
+            assert connection.default_channel.queue_declare("train").message_count == 0
+    finally:
+        trainer.resume()
+    training.assert_ends_whole(attempts=1)
+
+
+def test_stop_signals_that_come_together_stop_a_worker(cluster):
+    service, _, _ = cluster
+    worker = service.processes["data"]
+    for _ in range(20_000):
+        worker.terminate()
+    # Python gives up its handlers as it exits, so one of the last signals may end it.
+    assert service.stop("data") in (0, -signal.SIGTERM)
+    assert "did not stop by itself" not in service.logs()
+    service.start("data")
 
 
 def test_a_dataset_that_changes_while_its_job_waits_is_planned_again(cluster):

@@ -1,6 +1,5 @@
 """The kinds of step. Each is a module with `perform(attempt)`, loaded when it is first needed."""
 
-import errno
 import logging
 from contextlib import suppress
 from importlib import import_module
@@ -14,10 +13,9 @@ from segserve.store.steps import LeaseLost
 from segserve.store.tables import Status
 
 from ..attempt import Attempt
+from ..causes import explain
 
 logger = logging.getLogger(__name__)
-
-_MAX_ERROR_LENGTH = 4000
 
 
 def execute(attempt: Attempt) -> None:
@@ -35,17 +33,6 @@ def execute(attempt: Attempt) -> None:
         except (LeaseLost, OperationalError):
             raise
         except Exception as error:
-            cause = _explain(error)
+            cause = explain(error, attempt.home)
             logger.error("Failed: %s", cause, exc_info=not isinstance(error, InputError))
             attempt.finish(status=Status.FAILED, error=cause)
-
-
-def _explain(error: Exception) -> str:
-    if isinstance(error, InputError):
-        cause = str(error)
-    elif isinstance(error, OSError) and error.errno == errno.ENOSPC:
-        cause = "the disk that holds SEGSERVE_HOME is full; free some space and try again"
-    else:
-        cause = f"{type(error).__name__}: {error}"
-    # Databases refuse NUL characters and the surrogates of undecodable file names.
-    return cause.replace("\0", "").encode(errors="backslashreplace").decode()[:_MAX_ERROR_LENGTH]

@@ -1,6 +1,7 @@
 """Training one fold or one trial."""
 
 import logging
+import math
 from pathlib import Path
 
 from sqlalchemy.orm import Session
@@ -15,6 +16,7 @@ from segserve.store import jobs, runs
 from segserve.store.tables import Run, Status, Step
 
 from ..attempt import Attempt
+from ..batch_limit import batch_limit
 from ..devices import leave_memory_for_serving
 from ..inputs import Inputs, input_bundle
 from ..results import dump_result
@@ -33,7 +35,9 @@ def perform(attempt: Attempt) -> None:
             logger.info("The dataset changed while the job waited, so the job is planned again")
             return
         logger.warning("The dataset has changed since the job began; the job keeps the samples that it had")
-    from segcore.training.run import train_run  # Loading torch takes seconds, so the checks come first.
+    # Loading torch takes seconds, so the checks come first.
+    from segcore.training.checkpoint import spare_of
+    from segcore.training.run import train_run
 
     leave_memory_for_serving(attempt.settings.device)
     attempt.saves_before_stopping = True
@@ -44,6 +48,8 @@ def perform(attempt: Attempt) -> None:
         attempt.finish(status=Status.PRUNED)
     else:
         _store(attempt, result)
+    for checkpoint in attempt.folder.glob("checkpoint.*"):
+        spare_of(checkpoint).unlink(missing_ok=True)
 
 
 def _describe_task(attempt: Attempt) -> RunTask:
@@ -62,6 +68,7 @@ def _describe_task(attempt: Attempt) -> RunTask:
         time_budget_s=request.time_budget_s and request.time_budget_s / run_count,
         init_from=input_bundle(home, job) if job.input_version_id else None,
         resume_from=home.root / run.checkpoint if run.checkpoint else None,
+        batch_limit=batch_limit(run),
         output_dir=attempt.folder,
         cache_dir=home.cache,
         device=settings.device,
@@ -118,7 +125,10 @@ class _Recorder(Observer):
 
     def planned(self, plan: Plan) -> None:
         def store(session: Session, step: Step) -> None:
-            runs.get(session, step.id).plan = plan.model_dump(mode="json")
+            run = runs.get(session, step.id)
+            # A retry first plans its old batch, which must not erase the limit.
+            if plan.recipe.batch <= (batch_limit(run) or math.inf):
+                run.plan = plan.model_dump(mode="json")
 
         self._attempt.write(store)
 
