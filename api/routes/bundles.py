@@ -1,6 +1,7 @@
 """Moving models in and out: a bundle's download and upload, and its export to ONNX."""
 
 import asyncio
+import signal
 import subprocess
 import sys
 import threading
@@ -17,7 +18,7 @@ from segcore.inference.bundle import BUNDLE_SUFFIX
 from segcore.inference.manifest import read_manifest
 from segserve.artifacts import keep_bundle
 from segserve.backend import Backend
-from segserve.errors import Busy, NotFound
+from segserve.errors import Busy, NotFound, TooLarge
 from segserve.store import models
 from segserve.store.base import new_id
 
@@ -90,9 +91,13 @@ def _run_tool(operation: str, bundle: Path, target: Path) -> None:
     try:
         command = [sys.executable, "-P", "-m", tools.__name__, operation, str(bundle), str(target)]
         finished = subprocess.run(command, capture_output=True, text=True, timeout=_TOOL_TIMEOUT_S)
+    except subprocess.TimeoutExpired as error:
+        raise TooLarge(f"the model takes over {_TOOL_TIMEOUT_S} s to load here; use a smaller one") from error
     finally:
         _tool_slots.release()
     if finished.returncode == tools.REFUSED:
         raise InputError(finished.stdout.strip().splitlines()[-1])
+    if finished.returncode == -signal.SIGKILL:
+        raise TooLarge("loading the model was killed, most likely for want of memory; give the API more")
     if finished.returncode:
         raise RuntimeError(f"{operation} ended with status {finished.returncode}: {finished.stderr[-2000:]}")

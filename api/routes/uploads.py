@@ -1,18 +1,17 @@
 """Datasets sent as a zip file, for users with no mounted volume."""
 
-import json
 import tempfile
 from pathlib import Path
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Request
+from pydantic_core import from_json
 from starlette.concurrency import run_in_threadpool
 
 from segcore.data import DatasetOptions
-from segcore.data.archives import ArchiveTooLarge, unpack_zip
+from segcore.data.archives import unpack_zip
 from segcore.errors import InputError
 from segserve.backend import Backend
-from segserve.errors import TooLarge
 from segserve.housekeeping import remove_path
 from segserve.store import datasets
 from segserve.store.base import new_id
@@ -41,9 +40,10 @@ async def upload_dataset(
     if request.headers.get("content-type", "").lower().startswith("multipart/"):
         raise InputError("send the zip file as the whole body, not in a form: curl -T FILE -X POST")
     try:
-        given = validated(DatasetOptions, json.loads(options)).model_dump(mode="json", exclude_unset=True)
-    except (json.JSONDecodeError, RecursionError) as error:
+        stated = from_json(options, allow_inf_nan=False)
+    except ValueError as error:
         raise InputError(f"options must be a JSON object: {error}") from error
+    given = validated(DatasetOptions, stated).model_dump(mode="json", exclude_unset=True)
     await run_in_threadpool(_require_free, backend, name)
     with tempfile.NamedTemporaryFile(dir=backend.home.scratch, suffix=".zip") as archive:
         async for chunk in request.stream():
@@ -61,10 +61,7 @@ def _require_free(backend: Backend, name: str) -> None:
 def _register(backend: Backend, dataset: Dataset, archive: Path) -> DatasetOut:
     home = backend.home
     with tempfile.TemporaryDirectory(dir=home.scratch) as scratch:
-        try:
-            unpack_zip(archive, Path(scratch, "files"), max_bytes=backend.settings.max_upload_bytes)
-        except ArchiveTooLarge as error:
-            raise TooLarge(str(error)) from error
+        unpack_zip(archive, Path(scratch, "files"), max_bytes=backend.settings.max_upload_bytes)
         home.dataset_dir(dataset.id).mkdir()
         Path(scratch, "files").rename(home.upload_dir(dataset.id))
     try:

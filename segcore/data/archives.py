@@ -1,5 +1,6 @@
 """Unpacking an uploaded zip file, within limits and only into its own folder."""
 
+import errno
 import shutil
 import stat
 import zipfile
@@ -7,6 +8,7 @@ import zlib
 from pathlib import Path, PurePosixPath, PureWindowsPath
 
 from ..errors import InputError
+from ..zips import ArchiveTooLarge, open_zip
 from .tree import is_clutter
 
 MAX_ENTRIES = 500_000
@@ -14,18 +16,10 @@ _SPARE_DISK_BYTES = 256 * 2**20
 _UTF8_FLAG = 0x800
 
 
-class ArchiveTooLarge(InputError):
-    """The archive has too many entries, or unpacks to too many bytes."""
-
-
 def unpack_zip(archive: Path, folder: Path, *, max_bytes: int, max_entries: int = MAX_ENTRIES) -> None:
     """Every entry is checked before any is written. After a failure, the caller removes `folder`."""
     try:
-        with zipfile.ZipFile(archive) as packed:
-            if len(packed.infolist()) > max_entries:
-                raise ArchiveTooLarge(
-                    f"the archive has more than {max_entries:,} entries: upload it in parts"
-                )
+        with open_zip(archive, max_entries) as packed:
             entries = _entries(packed)
             folder.mkdir(parents=True, exist_ok=True)
             _check_size(sum(entry.file_size for entry in entries.values()), max_bytes, folder)
@@ -34,6 +28,8 @@ def unpack_zip(archive: Path, folder: Path, *, max_bytes: int, max_entries: int 
                 # zipfile stops at an entry's declared size, so the sum above holds.
                 with packed.open(entry) as source, (folder / path).open("xb") as target:
                     shutil.copyfileobj(source, target, 2**20)
+    except ArchiveTooLarge as error:
+        raise ArchiveTooLarge(f"{error}: mount the folder instead") from error
     except InputError:
         raise
     except (zipfile.BadZipFile, zlib.error, EOFError, ValueError) as error:
@@ -41,6 +37,8 @@ def unpack_zip(archive: Path, folder: Path, *, max_bytes: int, max_entries: int 
     except NotImplementedError as error:
         raise InputError(f"the archive cannot be read ({error}): pack it with plain Deflate") from error
     except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            raise
         raise InputError(
             f"the archive cannot be unpacked ({error.strerror or error}): check its names"
         ) from error
@@ -74,6 +72,6 @@ def _entries(packed: zipfile.ZipFile) -> dict[PurePosixPath, zipfile.ZipInfo]:
 
 def _check_size(size: int, max_bytes: int, folder: Path) -> None:
     if size > max_bytes:
-        raise ArchiveTooLarge(f"the archive unpacks to over {max_bytes:,} bytes: mount the folder instead")
+        raise ArchiveTooLarge(f"the archive unpacks to over {max_bytes:,} bytes")
     if size > shutil.disk_usage(folder).free - _SPARE_DISK_BYTES:
         raise ArchiveTooLarge(f"the archive unpacks to {size:,} bytes, more than the server's disk has free")

@@ -69,7 +69,7 @@ def number_classes(
             ids[source.value] = IGNORE
         else:
             merged.setdefault(fold(name), []).append(source)
-            names.setdefault(fold(name), name)
+            names.setdefault(fold(name), name.replace("\0", ""))  # PostgreSQL cannot store it.
     if len(merged) > IGNORE:
         merged = {key: group for key, group in merged.items() if any(source.occurs for source in group)}
     numbers = _keep_previous(merged, previous) if previous else _first_numbers(merged)

@@ -109,13 +109,16 @@ def classes_in(document: Any) -> list[DeclaredClass]:
 
 def _from_pair(key: str, value: Any) -> DeclaredClass | None:
     if isinstance(value, dict):
-        return _from_object({"id" if key.isdecimal() else "name": key, **value})
-    if key.isdecimal() and isinstance(value, str):
+        return _from_object({"id" if _is_whole(key) else "name": key, **value})
+    if _is_whole(key) and isinstance(value, str):
         return DeclaredClass(name=value, value=int(key))
     if color := _color(value):
         return DeclaredClass(name=key, color=color)
-    is_number = isinstance(value, int | str) and str(value).isdecimal()
-    return DeclaredClass(name=key, value=int(value)) if is_number else None
+    return DeclaredClass(name=key, value=int(value)) if _is_whole(value) else None
+
+
+def _is_whole(value: Any) -> bool:
+    return isinstance(value, int | str) and re.fullmatch(r"\d{1,18}", str(value)) is not None
 
 
 def _from_object(item: Any) -> DeclaredClass | None:
@@ -125,8 +128,7 @@ def _from_object(item: Any) -> DeclaredClass | None:
     )
     if not isinstance(name, str):
         return None
-    is_number = isinstance(value, int | str) and str(value).isdecimal()
-    return DeclaredClass(name=name, value=int(value or 0) if is_number else None, color=_color(color))
+    return DeclaredClass(name=name, value=int(value or 0) if _is_whole(value) else None, color=_color(color))
 
 
 def _color(value: Any) -> str | None:

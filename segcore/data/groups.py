@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 
 import numpy as np
+import regex
 from numpy.typing import NDArray
 
 from ..errors import InputError
@@ -18,6 +19,7 @@ _MOST_LISTED_GROUPS = 50
 _LONGEST_CHAIN = 0.5
 """A chain of near duplicates that holds more than this share of the images would leave nothing to split."""
 _BLOCKS = 10
+_MATCH_SECONDS = 2
 _AUGMENTED_COPY = re.compile(r"(.+)\.rf\.[0-9a-f]{32}")
 
 
@@ -26,7 +28,11 @@ def declared_groups(tree: Tree, samples: list[Sample]) -> list[list[str | None]]
     options = tree.options
     rules: list[list[str | None]] = []
     if options.group_regex:
-        found = [re.search(options.group_regex, sample.name) for sample in samples]
+        try:
+            # `re` has no timeout, and would hold the interpreter for as long as it backtracks.
+            found = [regex.search(options.group_regex, one.name, timeout=_MATCH_SECONDS) for one in samples]
+        except TimeoutError as error:
+            raise InputError('"group_regex" takes too long: avoid a repeat inside a repeat') from error
         if not any(found):
             raise InputError(f'"group_regex" matches no image: paths look like {samples[0].name}')
         rules.append([match[1 if match.re.groups else 0] if match else None for match in found])

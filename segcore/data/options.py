@@ -23,7 +23,7 @@ class DeclaredClass(BaseModel):
 
 
 class DatasetOptions(BaseModel):
-    model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True)
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True)
 
     layout: str | None = None
     """How the folder is read, such as `pairs`, `class_masks`, `coco` or `tag_table`."""
@@ -87,7 +87,7 @@ class DatasetOptions(BaseModel):
     def _compiles(cls, pattern: str | None) -> str | None:
         try:
             re.compile(pattern or "")
-        except re.error as error:
+        except (re.error, OverflowError) as error:
             raise ValueError(f"not a regular expression: {error}") from error
         return pattern
 

@@ -12,14 +12,18 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
+from pydantic_core import from_json
+
 from ..errors import InputError
-from ..images import SUFFIXES
+from ..images import SUFFIXES, image_size
 from .options import DatasetOptions
 from .schema import Finding
 
 MAX_FILES = 2_000_000
 MAX_ANNOTATION_BYTES = 512 * 2**20
+MAX_YAML_BYTES = 2**20
 MAX_NAMED_FILES = 1000
+_LARGE_FILE_BYTES = 32 * 2**20
 _CLUTTER = {"__macosx", "thumbs.db", "desktop.ini", "@eadir", "$recycle.bin", "__pycache__"}
 
 
@@ -147,6 +151,8 @@ class Tree:
         raise InputError(f'"{field}": there is no {path} in the dataset: give a path from its folder')
 
     def read(self, path: str) -> bytes:
+        if self.stamps[path][0] > _LARGE_FILE_BYTES and suffix_of(path) in SUFFIXES:
+            image_size(self.root / path)  # Refuses a whole slide before its gigabytes are read.
         try:
             return (self.root / path).read_bytes()
         except OSError as error:
@@ -160,8 +166,9 @@ class Tree:
             return b""
 
     def annotation_bytes(self, path: str) -> bytes:
-        if self.stamps[path][0] > MAX_ANNOTATION_BYTES:
-            raise InputError(f"{path} is larger than {MAX_ANNOTATION_BYTES >> 20} MB: split it into parts")
+        limit = MAX_YAML_BYTES if suffix_of(path) in (".yaml", ".yml") else MAX_ANNOTATION_BYTES
+        if self.stamps[path][0] > limit:
+            raise InputError(f"{path} is larger than {limit >> 20} MB: split it into parts")
         return self.read(path)
 
     def text(self, path: str) -> str:
@@ -171,9 +178,11 @@ class Tree:
             raise InputError(f"{path} is not UTF-8 text: save it as UTF-8") from error
 
     def json(self, path: str) -> Any:
+        text = self.text(path)
         try:
-            return json.loads(self.text(path))
-        except (json.JSONDecodeError, RecursionError) as error:
+            # Unlike the standard parser, this bounds nesting, and refuses text that cannot be stored.
+            return from_json(text)
+        except ValueError as error:
             raise InputError(f"{path} is not valid JSON ({error}): export it again") from error
 
     def _walk(self) -> dict[str, tuple[int, int]]:

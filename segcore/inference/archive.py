@@ -7,9 +7,12 @@ from pathlib import Path
 
 from segcore.errors import InputError
 from segcore.inference.files import replacing
+from segcore.zips import open_zip
 
 MANIFEST = "manifest.json"
 RANGES = "int8-ranges.json"
+MAX_JSON_BYTES = 64 * 2**20
+_MAX_ENTRIES = 100
 
 
 def weights_entry(member: int) -> str:
@@ -18,17 +21,23 @@ def weights_entry(member: int) -> str:
 
 @contextmanager
 def _opened(bundle: Path) -> Iterator[zipfile.ZipFile]:
-    with bundle.open("rb") as file:
-        try:
-            with zipfile.ZipFile(file) as archive:
+    size = bundle.stat().st_size
+    try:
+        with open_zip(bundle, _MAX_ENTRIES) as archive:
+            for entry in archive.infolist():
                 # Stored entries cannot unpack to more than the file's own size.
-                if any(entry.compress_type != zipfile.ZIP_STORED for entry in archive.infolist()):
+                if entry.compress_type != zipfile.ZIP_STORED:
                     raise zipfile.BadZipFile("its entries are compressed")
-                yield archive
-        except (zipfile.BadZipFile, KeyError, ValueError, EOFError, OSError, RuntimeError) as error:
-            raise InputError(
-                f"This is not a model bundle, or it is damaged ({error}). Download or train the model again."
-            ) from error
+                most = min(size, MAX_JSON_BYTES) if entry.filename in (MANIFEST, RANGES) else size
+                if entry.compress_size > most:
+                    raise zipfile.BadZipFile(f"{entry.filename!r} is over {most:,} bytes")
+            yield archive
+    except (FileNotFoundError, PermissionError):
+        raise
+    except (zipfile.BadZipFile, KeyError, ValueError, EOFError, OSError, RuntimeError) as error:
+        raise InputError(
+            f"This is not a model bundle, or it is damaged ({error}). Download or train the model again."
+        ) from error
 
 
 def entry_names(bundle: Path) -> list[str]:
