@@ -1,6 +1,7 @@
 """The Celery queues. A step's message carries only its id, and may be lost or repeated."""
 
 import logging
+import ssl
 from collections.abc import Iterable
 from typing import Literal, get_args
 
@@ -22,9 +23,16 @@ _BROKER_ERRORS = (OperationalError, RedisError, OSError)
 def celery_app(settings: Settings) -> Celery:
     app = Celery("segserve", set_as_current=False, fixups=[])
     in_memory = settings.broker_url == MEMORY_BROKER
+    # kombu warns of a URL without a host.
+    url = f"{MEMORY_BROKER}localhost" if in_memory else settings.broker_url
+    # Otherwise another program's CELERY_RESULT_BACKEND and CELERY_BROKER_URL would be obeyed.
+    app.backend_cls = "disabled"
     app.conf.update(
-        # kombu warns of a URL without a host.
-        broker_url=f"{MEMORY_BROKER}localhost" if in_memory else settings.broker_url,
+        broker_read_url=url,
+        broker_write_url=url,
+        broker_url=url,
+        # Left to itself, kombu accepts any certificate. Options in the URL take the place of these.
+        broker_use_ssl=url.startswith("rediss:") and {"ssl_cert_reqs": ssl.CERT_REQUIRED},
         broker_transport_options=(
             {"polling_interval": 0.003}
             if in_memory
