@@ -1,5 +1,6 @@
 """Starts the API, a worker, or all of them in one process. It loads them by name, being below them."""
 
+import gc
 import logging
 import os
 import socket
@@ -35,6 +36,7 @@ def serve(settings: Settings, host: str, port: int) -> None:
     configure_logging(settings.log_format)
     stopped = _stop_signal()
     with embedded(settings, port, host=host) as (url, key):
+        _settle_memory()
         print(f"segserve is ready at {url}")
         print(f"  console:    {login_link(settings, url)}")
         print(f"  API key:    {'the value of SEGSERVE_API_KEY' if settings.api_key else key}")
@@ -69,6 +71,7 @@ def run_api(settings: Settings, host: str, port: int) -> None:
     configure_logging(settings.log_format)
     stopped = _stop_signal()
     with _listen(host, port) as listener, _open(settings) as backend, _api(backend, listener) as url:
+        _settle_memory()
         logger.info("The API is ready at %s", url)
         stopped.wait()
 
@@ -150,6 +153,13 @@ def _listen(host: str, port: int) -> socket.socket:
         raise InputError(
             f"cannot listen on {host}:{port} ({cause}); choose another --host or --port"
         ) from error
+
+
+def _settle_memory() -> None:
+    """Otherwise the collector takes half the time of a long list, going through what start-up loaded."""
+    gc.collect()
+    gc.freeze()
+    gc.set_threshold(10_000)
 
 
 def _require_shared_broker(settings: Settings) -> None:

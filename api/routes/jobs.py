@@ -80,7 +80,7 @@ def list_jobs(
     status: JobStatus | None = None,
     kind: JobKind | None = None,
     dataset: Annotated[Name | None, Query()] = None,
-    brief: Annotated[bool, Query(description="Only mean scores: no `per_class` or `confusion`.")] = False,
+    brief: Annotated[bool, Query(description="Only mean scores, and no lists of files or images.")] = False,
 ) -> Page[JobOut]:
     rows, cursor = jobs.find(session, paging, status=status, kind=kind, dataset=dataset, brief=brief)
     return Page(items=[JobOut.of(row, brief=brief) for row in rows], next=cursor)

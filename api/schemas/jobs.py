@@ -15,6 +15,7 @@ from .common import ResponseBody
 JobStatus = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 
 _RUNS_SHARE = 0.95
+_LONG_RESULTS = {"suspect_labels": (), "per_source": {}, "failed": {}}
 
 
 class ArtifactOut(ResponseBody):
@@ -175,7 +176,8 @@ class JobOut(ResponseBody):
             "runs": [RunSummary.of(run, brief=brief) for run in job.runs],
             "metrics": {split: _metrics(runs.scores_of(job, split), brief) for split in ("val", "test")},
             "model": job.version and {"name": job.version.name, "version": job.version.number},
-            "artifacts": [artifact for artifact in job.artifacts if artifact.run_id is None],
+            "result": job.result | _LONG_RESULTS if brief and job.result else job.result,
+            "artifacts": [] if brief else [one for one in job.artifacts if one.run_id is None],
             "time_budget_s": _time_budget(job),
             "seconds": sum(run.seconds or 0 for run in job.runs),
         }

@@ -52,8 +52,8 @@ def _whole(brief: bool) -> list[ORMOption]:
         ),
         selectinload(Job.runs).lazyload(Run.step),
         selectinload(Job.scores).load_only(FoldMetrics.run_id, FoldMetrics.split, scores),
-        selectinload(Job.artifacts.and_(Artifact.run_id.is_(None))),
         selectinload(Job.version).load_only(ModelVersion.number),
+        *([] if brief else [selectinload(Job.artifacts.and_(Artifact.run_id.is_(None)))]),
     ]
 
 

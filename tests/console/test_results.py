@@ -45,8 +45,8 @@ def test_a_model_from_tags_shows_tag_scores_and_activation_maps(page, tag_job, t
     page.locator("main").get_by_role("link", name="Try it").click()
     page.locator("input[type=file]").set_input_files(tmp_path / "disc.png")
     expect(page.locator("table .best")).to_have_text(["disc"])
-    expect_picture(page.locator(".gallery img"))
-    press(page, "disc")
+    expect_picture(page.get_by_role("button", name="disc").locator("img").first)
+    page.get_by_role("button", name="disc").first.click()
     expect_picture(page.get_by_role("dialog").get_by_alt_text("disc"))
 
 

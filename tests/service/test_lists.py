@@ -33,11 +33,12 @@ def test_a_page_of_jobs_takes_one_query_for_each_table(backend, brief):
     with backend.read() as session, counting_queries(backend) as statements:
         rows, _ = jobs.find(session, Paging(100, None), status=None, kind=None, dataset=None, brief=brief)
         listed = [JobOut.of(row, brief=brief) for row in rows]
-    assert len(statements) == 6
+    assert len(statements) == (5 if brief else 6)
     with backend.read() as session:
         whole = [JobOut.of(jobs.get(session, job.id)) for job in listed]
     if brief:
         for job in whole:
+            job.artifacts, job.result.suspect_labels = [], []
             for metrics in (job.metrics.val, job.metrics.test, job.runs[0].metrics):
                 metrics.per_class, metrics.confusion = [], None
     assert listed == whole

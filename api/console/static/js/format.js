@@ -4,13 +4,17 @@ export const score = (value) => value?.toFixed(3) ?? NONE;
 export const count = (value) => value?.toLocaleString("en") ?? NONE;
 export const compact = (value) => value?.toLocaleString("en", { notation: "compact", maximumSignificantDigits: 3 }) ?? NONE;
 export const plural = (number, noun, nouns = `${noun}s`) => `${count(number)} ${number === 1 ? noun : nouns}`;
-export const milliseconds = (value) => (value == null ? NONE : `${value.toFixed(value < 10 ? 1 : 0)} ms`);
 export const moment = (time) => new Date(time).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
 export const sentence = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 
 export function percent(share) {
   if (share > 0 && share < 0.0001) return "<0.01%";
   return `${(share * 100).toFixed(share > 0 && share < 0.01 ? 2 : 1)}%`;
+}
+
+export function milliseconds(value) {
+  if (value == null) return NONE;
+  return value < 1000 ? `${value.toFixed(value < 10 ? 1 : 0)} ms` : `${(value / 1000).toFixed(1)} s`;
 }
 
 export function duration(seconds) {

@@ -14,7 +14,7 @@ export function headlines({ val, test }, testName = "Test") {
     return [
       miou != null && [titled("mIoU"), score(miou), std?.miou != null ? `± ${score(std.miou)} over the folds` : `Dice ${score(dice)}`],
       aupr != null && metrics === test && [titled("AUPR"), score(aupr)],
-      tags && [titled("tag precision"), score(tags.precision), `recall ${score(tags.recall)}`],
+      tags && [titled("tag AUPR"), score(tags.aupr), `precision ${score(tags.precision)} · recall ${score(tags.recall)}`],
     ];
   };
   return [...figures(testName, test), ...figures("Validation", val)];
@@ -52,7 +52,7 @@ export const tagScores = (split, metrics, classes = []) =>
       ["AUPR", ({ aupr }) => meter(aupr, score(aupr))],
       ["Precision", ({ precision }) => score(precision), "number"],
       ["Recall", ({ recall }) => score(recall), "number"],
-      ["Images", ({ images }) => count(images), "number"]));
+      ["Images", ({ images }) => count(images), "number minor"]));
 
 export function classScores(split, metrics, classes = []) {
   if (!metrics?.per_class.length) return null;
@@ -61,8 +61,8 @@ export function classScores(split, metrics, classes = []) {
       ["Class", classCell(classes)],
       ["IoU", ({ iou }) => meter(iou, score(iou))],
       ["Dice", ({ dice }) => score(dice), "number"],
-      ["Precision", ({ precision }) => score(precision), "number"],
-      ["Recall", ({ recall }) => score(recall), "number"],
+      ["Precision", ({ precision }) => score(precision), "number minor"],
+      ["Recall", ({ recall }) => score(recall), "number minor"],
       metrics.aupr != null && ["AUPR", ({ aupr }) => score(aupr), "number"]));
 }
 

@@ -48,11 +48,11 @@ export async function comparePage(ids) {
     heading("Compare jobs", { actions: download(`${path}&format=csv`, "Download CSV") }),
     !isAlike && notice("warning", "These jobs used different datasets, so their scores do not rank them."),
     jobs.map((job) => job.note && notice("warning", `For ${name(job)}: ${job.note}`)),
-    h("div", { class: "columns", style: { "align-items": "start" } },
+    h("div", { class: jobs.length > 2 ? "stack" : "columns", style: { "align-items": "start" } },
       card({}, table(MEASURES.filter(([, key]) => jobs.some((job) => job[key] != null)),
         ["", ([title]) => title, "muted"],
-        ...jobs.map((job) => [link(jobAddress(job.job), name(job)), cell(job), "number"]))),
-      curves.flat().some(([, miou]) => miou != null) && card({ title: "Validation mIoU", about: "By epoch, for each job's best run" },
-        lineChart("Validation mIoU by epoch", jobs.map((job, index) => ({ name: name(job), points: curves[index] }))))),
+        ...jobs.map((job) => [link(jobAddress(job.job), name(job)), cell(job), "number wrap"]))),
+      curves.flat().some(([, miou]) => miou != null) && h("div", { class: "columns halves" }, card({ title: "Validation mIoU", about: "By epoch, for each job's best run" },
+        lineChart("Validation mIoU by epoch", jobs.map((job, index) => ({ name: name(job), points: curves[index] })))))),
   ];
 }

@@ -1,13 +1,14 @@
 import { call, get, send, url } from "../api.js";
 import { h, slot } from "../dom.js";
-import { classesOf, count, percent, sentence } from "../format.js";
-import { deleteButton, field, form, input, openDialog, parseJson } from "../forms.js";
+import { classesOf, count, percent, plural, sentence } from "../format.js";
+import { deleteButton, field, folded, form, input, openDialog, parseJson } from "../forms.js";
 import { go, live, reload } from "../navigation.js";
 import { badge, button, card, download, empty, fileList, heading, loading, meter, notice, progress, row, stats, swatch, table } from "../widgets.js";
 import { gallery } from "./gallery.js";
 import { newJob } from "./job-form.js";
 
 const LEVELS = ["error", "warning", "info"];
+const FINDINGS_SHOWN = 5;
 
 export const datasetPage = (name, signal) =>
   live(slot(report), signal, () => get(url`/v1/datasets/${name}`), ({ status }) => status === "scanning");
@@ -54,13 +55,15 @@ const classBalance = (dataset) =>
       dataset.kind === "masks"
         ? ["Images", ({ images }) => count(images), "number"]
         : ["Images", ({ images }) => meter(images / dataset.samples, count(images))],
-      dataset.kind === "masks" && ["Median object", ({ object_sizes: sizes }) => (sizes ? `${Math.round(sizes.median)} px` : "–"), "number"]));
+      dataset.kind === "masks" && ["Median object", ({ object_sizes: sizes }) => (sizes ? `${Math.round(sizes.median)} px` : "–"), "number minor"]));
 
 function findings({ findings: found }) {
   const worstFirst = found.toSorted((a, b) => LEVELS.indexOf(a.level) - LEVELS.indexOf(b.level));
+  const shown = Math.max(FINDINGS_SHOWN, found.filter(({ level }) => level !== "info").length);
+  const notices = worstFirst.map(({ level, message, files }) => notice(level, message, fileList(files)));
   return card({ title: "Findings" },
     found.length
-      ? worstFirst.map(({ level, message, files }) => notice(level, message, fileList(files)))
+      ? [notices.slice(0, shown), found.length > shown && folded(plural(found.length - shown, "more note"), notices.slice(shown))]
       : h("p", { class: "empty muted" }, "Nothing looks wrong."));
 }
 

@@ -24,11 +24,11 @@ function datasetTable(datasets) {
   return table(datasets,
     ["Name", ({ name, model_labelled }) => row(link(datasetAddress(name), name), model_labelled && badge("model-labelled"))],
     ["Status", ({ status }) => badge(status)],
-    ["Labels", ({ kind }) => kind],
-    ["Classes", (dataset) => row(classesOf(dataset).length, classesOf(dataset).slice(0, SWATCHES_SHOWN).map(({ color }) => swatch(color)))],
+    ["Labels", ({ kind }) => kind, "minor"],
+    ["Classes", (dataset) => row(classesOf(dataset).length, classesOf(dataset).slice(0, SWATCHES_SHOWN).map(({ color }) => swatch(color))), "minor"],
     ["Images", ({ samples }) => count(samples), "number"],
-    ["Warnings", warnings, "number"],
-    ["Added", ({ created_at }) => moment(created_at), "number muted"]);
+    ["Warnings", warnings, "number minor"],
+    ["Added", ({ created_at }) => moment(created_at), "number muted minor"]);
 }
 
 async function addDataset() {

@@ -37,7 +37,7 @@ export async function jobPage(id, signal) {
     head.show(settled);
     state.show(job);
     outcome.show(settled, job.finished_at && seconds);
-    charts.show(job.finished_at && !history.length ? [] : job.runs.map(({ id, fold, trial }) => ({ id, fold, trial })), history);
+    charts.show(job.finished_at && !history.length ? [] : job.runs.map(({ id, fold, trial }) => ({ id, fold, trial })), history, job.metrics.val);
     runs.show(job.runs, job.result?.best_run);
     if (shown) sample.show(shown);
   }
@@ -123,7 +123,7 @@ function jobOutcome({ kind, status, error, notes, metrics, result }, seconds) {
   ];
 }
 
-function curves(runs, history) {
+function curves(runs, history, validation) {
   if (!runs.length) return null;
   const series = (run, name, measure) => ({
     name,
@@ -137,7 +137,8 @@ function curves(runs, history) {
   const isUnscored = history.some(({ val_loss, miou }) => val_loss != null && miou == null);
   return h("div", { class: isUnscored ? "columns halves" : "columns" },
     !isUnscored && card({ title: runs.length > 1 ? "Validation mIoU" : "Validation scores", about: "By epoch, at the network's resolution" }, lineChart("Validation scores by epoch", scores)),
-    card({ title: runs.length > 1 ? "Training loss" : "Loss", about: "By epoch" }, lineChart("Loss by epoch", losses)));
+    card({ title: runs.length > 1 ? "Training loss" : "Loss", about: "By epoch" }, lineChart("Loss by epoch", losses)),
+    tagScores("validation", validation));
 }
 
 /** It keeps one image element, so that the last picture stays until the next has come. */

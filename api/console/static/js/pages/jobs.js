@@ -59,9 +59,9 @@ const jobTable = (jobs, tick) =>
   table(jobs,
     ["Job", (job) => row(tick(job), link(jobAddress(job.id), jobTitle(job)))],
     ["Status", statusCell],
-    ["Dataset", ({ dataset }) => dataset && link(datasetAddress(dataset), dataset)],
-    ["Model", ({ model }) => model && link(modelAddress(refOf(model)), refOf(model))],
-    ["Val mIoU", ({ metrics }) => listedMiou(metrics.val), "number"],
-    ["Test mIoU", ({ metrics }) => listedMiou(metrics.test), "number"],
-    ["Training", ({ seconds }) => duration(seconds || null), "number"],
-    ["Created", ({ created_at }) => moment(created_at), "number muted"]);
+    ["Dataset", ({ dataset }) => dataset && link(datasetAddress(dataset), dataset), "minor"],
+    ["Model", ({ model }) => model && link(modelAddress(refOf(model)), refOf(model)), "minor"],
+    ["Val mIoU", ({ metrics }) => listedMiou(metrics.val), "number minor"],
+    ["Test mIoU", ({ metrics }) => listedMiou(metrics.test), "number minor"],
+    ["Training", ({ seconds }) => duration(seconds || null), "number minor"],
+    ["Created", ({ created_at }) => moment(created_at), "number muted minor"]);

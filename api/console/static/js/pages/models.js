@@ -17,12 +17,12 @@ export async function modelsPage() {
     heading("Models", { about: "Every version, with the scores of what it serves.", actions: button("Import a bundle", importBundle) }),
     card({}, !versions.length ? noModels() : table(versions,
       ["Model", (version) => row(link(modelAddress(refOf(version)), refOf(version)), aliasBadges(version))],
-      ["Encoder", ({ encoder }) => encoder],
-      ["Classes", ({ class_count }) => class_count, "number"],
+      ["Encoder", ({ encoder }) => encoder, "minor"],
+      ["Classes", ({ class_count }) => class_count, "number minor"],
       ["Val mIoU", ({ metrics }) => listedMiou(metrics.val), "number"],
       ["Test mIoU", ({ metrics }) => listedMiou(metrics.test), "number"],
-      ["Created", ({ created_at }) => moment(created_at), "number muted"],
-      ["", (version) => link(tryAddress(refOf(version)), "Try it"), "number"]), footnotes(versions)),
+      ["Created", ({ created_at }) => moment(created_at), "number muted minor"],
+      ["", (version) => link(tryAddress(refOf(version)), "Try it"), "number minor"]), footnotes(versions)),
   ];
 }
 

@@ -46,6 +46,16 @@ async function backdrop(file, request) {
   return picture.decode().then(() => picture.src, async () => URL.createObjectURL(await (await request("overlay")).blob()));
 }
 
+/** The maps take a second pass, which the mask need not wait for. */
+function evidence(model, request) {
+  const place = h("div", { class: "slot" }, card({}, loading("Drawing the activation maps…")));
+  request("activations")
+    .then(async (reply) => activations(await reply.json(), model.classes))
+    .catch((error) => notice("error", error.message))
+    .then((content) => fill(place, content));
+  return place;
+}
+
 async function segmented(model, file, picker) {
   const path = `/v1/models/${refOf(model)}/segment`;
   const request = (format) => send("POST", `${path}?format=${format}`, file);
@@ -77,7 +87,6 @@ async function segmented(model, file, picker) {
   const copy = () => navigator.clipboard.writeText(curl).then(() => toast("info", "Copied."));
   const elapsed = Number(response.headers.get("Server-Timing").match(/total;dur=([\d.]+)/)[1]);
   const src = await backdrop(file, request);
-  const evidence = model.formats.includes("activations") && (await (await request("activations")).json());
 
   return [
     h("div", { class: "with-side" },
@@ -86,7 +95,7 @@ async function segmented(model, file, picker) {
         legend.length ? h("div", { class: "legend" }, legend) : h("p", { class: "muted" }, "None in this image."),
         row(button("Save mask", save("png", ".mask.png")), button("Save overlay", save("overlay", ".overlay.jpg"))),
         picker)),
-    evidence && activations(evidence, model.classes),
+    model.formats.includes("activations") && evidence(model, request),
     card({ title: "The same from a script", actions: navigator.clipboard && button("Copy", copy) }, h("pre", {}, curl)),
   ];
 }
