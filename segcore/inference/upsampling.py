@@ -7,15 +7,13 @@ corners of such a cell therefore wins all over it, and only the cells that an ed
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import TypeVar
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
 from segcore.inference.arrays import Bytes, Floats, Indices, Size
-
-_Value = TypeVar("_Value", np.uint8, np.float32)
+from segcore.inference.parallel import map_on_cores
 
 _LONGEST_RUN = 16
 _VALUES_AT_ONCE = 1 << 18
@@ -47,10 +45,14 @@ class Axis:
         )
 
 
+def places_between(logits: int, pixels: int) -> NDArray[np.float64]:
+    """Where each pixel's centre lies among the logits, as by PyTorch's `align_corners=False`."""
+    return np.clip((np.arange(pixels) + 0.5) * (logits / pixels) - 0.5, 0, logits - 1)
+
+
 @lru_cache(maxsize=32)
 def axis(logits: int, pixels: int) -> Axis:
-    """Pixel centres are placed as by PyTorch's `align_corners=False`."""
-    position = np.clip((np.arange(pixels) + 0.5) * (logits / pixels) - 0.5, 0, logits - 1)
+    position = places_between(logits, pixels)
     low = position.astype(np.intp)
     # The border's runs are half as long again as the others; cutting them keeps every cell small.
     longest = min(-(-pixels // logits), _LONGEST_RUN)
@@ -63,17 +65,21 @@ def axis(logits: int, pixels: int) -> Axis:
 
 def paint_winners(mask: Bytes, logits: Floats, ids: Bytes, rows: Axis, columns: Axis) -> None:
     """Writes the id of the highest of the upsampled `logits` [classes, h, w] into `mask`."""
+    logits = np.ascontiguousarray(logits)
     coarse = _first_highest(logits)
-    for cells in _fill_and_find_edges(mask, ids.take(coarse), rows, columns):
-        corners = cells.corners(logits)
-        contenders = _contenders(corners, cells.corners(coarse))
+
+    def refine(cells: _Cells) -> None:
+        places = cells.corners(coarse.shape[1])
+        contenders = _contenders(logits, places, coarse.take(places))
         counts = contenders.sum(axis=0, dtype=np.uint8)
         for count in np.unique(counts).tolist():
             for group in _groups(np.flatnonzero(counts == count), count * cells.area):
-                classes = np.nonzero(contenders[:, group].T)[1].reshape(-1, count).T
+                classes = (np.flatnonzero(contenders.take(group, axis=1).T) % len(ids)).reshape(-1, count).T
+                corners = logits.take(places.take(group, axis=1) + (classes * coarse.size)[:, None])
                 part = cells.part(group)
-                winners = _first_highest(part.interpolate(corners[classes, :, group].transpose(0, 2, 1)))
-                part.paint(mask, ids[classes].T.ravel().take(winners + np.arange(len(group)) * count))
+                part.paint(mask, _id_of_highest(part.interpolate(corners), ids.take(classes)))
+
+    map_on_cores(refine, _fill_and_find_edges(mask, _as_ids(coarse, ids), rows, columns))
 
 
 def winners_of_small_image(logits: Floats, ids: Bytes, size: Size) -> Bytes:
@@ -81,15 +87,19 @@ def winners_of_small_image(logits: Floats, ids: Bytes, size: Size) -> Bytes:
     upsampled = np.empty((len(logits), size[1], size[0]), np.float32)
     for plane, target in zip(logits, upsampled, strict=True):
         cv2.resize(plane, size, dst=target)
-    return ids.take(_first_highest(upsampled))
+    return _as_ids(_first_highest(upsampled), ids)
 
 
 def paint_above(plane: Bytes, logits: Floats, threshold: float, rows: Axis, columns: Axis) -> None:
     """Writes 1 into `plane` where the upsampled `logits` [h, w] pass the threshold, else 0."""
+    logits = np.ascontiguousarray(logits)
     for cells in _fill_and_find_edges(plane, (logits > threshold).view(np.uint8), rows, columns):
         for group in _groups(np.arange(len(cells.row)), cells.area):
             part = cells.part(group)
-            part.paint(plane, (part.interpolate(part.corners(logits)) > threshold).view(np.uint8))
+            part.paint(
+                plane,
+                (part.interpolate(logits.take(part.corners(logits.shape[1]))) > threshold).view(np.uint8),
+            )
 
 
 @dataclass(frozen=True)
@@ -108,16 +118,14 @@ class _Cells:
     def part(self, chosen: Indices) -> "_Cells":
         return _Cells(self.rows, self.columns, self.row[chosen], self.column[chosen])
 
-    def corners(self, grid: NDArray[_Value]) -> NDArray[_Value]:
-        """[..., h, w] -> [..., 4, cells]"""
-        top, bottom = self.rows.low[self.row] * grid.shape[-1], self.rows.high[self.row] * grid.shape[-1]
+    def corners(self, width: int) -> Indices:
+        """[4, cells]: their places in a flattened grid."""
+        top, bottom = self.rows.low[self.row] * width, self.rows.high[self.row] * width
         left, right = self.columns.low[self.column], self.columns.high[self.column]
-        places = np.stack([top + left, top + right, bottom + left, bottom + right])
-        return grid.reshape(*grid.shape[:-2], -1).take(places, axis=-1)
+        return np.stack([top + left, top + right, bottom + left, bottom + right])
 
     def interpolate(self, corners: Floats) -> Floats:
         """[..., 4, cells] -> [..., cell height, cell width, cells]"""
-        corners = np.ascontiguousarray(corners)
         left, right = corners[..., 0::2, None, :], corners[..., 1::2, None, :]
         edges = left + (right - left) * self.columns.weights.take(self.column, axis=1)
         top, bottom = edges[..., :1, :, :], edges[..., 1:, :, :]
@@ -131,10 +139,10 @@ class _Cells:
         image.reshape(-1)[places.ravel()] = values.ravel()
 
 
-def _fill_and_find_edges(image: Bytes, coarse: Bytes, rows: Axis, columns: Axis) -> Iterator[_Cells]:
-    """Fills each cell with the label of its first corner, and yields the cells whose corners disagree."""
+def _fill_and_find_edges(image: Bytes, coarse: Bytes, rows: Axis, columns: Axis) -> list[_Cells]:
+    """Fills each cell with the label of its first corner, and gives the cells whose corners disagree."""
     if not len(rows.low):
-        return
+        return []
     top, bottom = coarse[rows.low], coarse[rows.high]
     first = top.take(columns.low, axis=1)
     wide = first.take(np.repeat(np.arange(len(columns.low)), columns.lengths), axis=1)
@@ -144,17 +152,28 @@ def _fill_and_find_edges(image: Bytes, coarse: Bytes, rows: Axis, columns: Axis)
     mixed = first != top.take(columns.high, axis=1)
     mixed |= first != bottom.take(columns.low, axis=1)
     mixed |= first != bottom.take(columns.high, axis=1)
-    for places in _groups(np.flatnonzero(mixed), 16):
-        yield _Cells(rows, columns, *np.divmod(places, mixed.shape[1]))
+    edges = _groups(np.flatnonzero(mixed), 24)
+    return [_Cells(rows, columns, *np.divmod(places, mixed.shape[1])) for places in edges]
 
 
-def _contenders(corners: Floats, corner_winners: Bytes) -> NDArray[np.bool_]:
-    """[classes, cells]: false for a class that one corner's winner beats at all four corners."""
-    beaten = np.zeros((len(corners), corners.shape[-1]), np.bool_)
-    cells = np.arange(corners.shape[-1])
-    for winner in corner_winners:
-        beaten |= (corners < np.ascontiguousarray(corners[winner, :, cells].T)).all(axis=1)
-    return ~beaten
+def _contenders(logits: Floats, places: Indices, winners: Bytes) -> NDArray[np.bool_]:
+    """[classes, cells]: false for a class that one of two corners' winners beats at all four corners."""
+    two_winners = np.stack([winners.min(axis=0), winners.max(axis=0)]).astype(np.intp)
+    rivals = logits.take(places + (two_winners * logits[0].size)[:, None])
+    return ~np.stack([(plane.take(places, mode="clip") < rivals).all(axis=1).any(axis=0) for plane in logits])
+
+
+def _id_of_highest(values: Floats, ids: Bytes) -> Bytes:
+    """[classes, ..., cells] and [classes, cells] -> [..., cells]"""
+    winners = _first_highest(values)
+    chosen = np.zeros_like(winners)
+    for index, class_ids in enumerate(ids):
+        chosen += (winners == index).view(np.uint8) * class_ids
+    return chosen
+
+
+def _as_ids(outputs: Bytes, ids: Bytes) -> Bytes:
+    return np.asarray(cv2.LUT(outputs, np.resize(ids, 256)), np.uint8)
 
 
 def _first_highest(values: Floats) -> Bytes:

@@ -15,9 +15,10 @@ from PIL import Image
 
 from segcore.errors import InputError, Interrupted
 from segcore.inference.folder import predict_folder
-from segcore.inference.formats import FORMATS
+from segcore.inference.formats import FORMATS, formats_of
+from segcore.inference.pictures import overlay
 from segcore.inference.rendering import render
-from tests.serving.models import as_array, as_file, colour_predictor, scene
+from tests.serving.models import as_array, as_file, colour_predictor, manifest, scene
 
 seeded = settings(max_examples=80, deadline=None, derandomize=True)
 planes = arrays(bool, st.tuples(st.integers(1, 9), st.integers(1, 9)), fill=st.nothing())
@@ -57,6 +58,44 @@ def test_the_overlay_tints_classes_and_leaves_the_background(predictor):
     change = as_array(render(predictor, as_file(pixels), "overlay").content).astype(int) - pixels
     assert np.abs(np.median(change[truth == 0], axis=0)).max() <= 1
     assert np.allclose(np.median(change[truth == 5] + pixels[truth == 5] / 2, axis=0), [0, 0, 127], atol=3)
+
+
+@pytest.mark.parametrize("size", [(1001, 2500), (40_000, 17)])
+def test_an_overlay_made_in_stripes_is_that_of_the_whole_image(size):
+    predictor, pixels = colour_predictor({"pixels": 50_000, "multiple": 1}), cv2.resize(scene()[0], size)
+    prediction, image = predictor.predict(pixels), as_file(pixels, "BMP")
+    whole = as_file(overlay(pixels, prediction.mask, prediction.classes), "JPEG", quality=90, subsampling=0)
+    assert np.array_equal(as_array(render(predictor, image, "overlay").content), as_array(whole))
+
+
+def test_the_overlay_outlines_a_class_that_another_covers():
+    image = np.zeros((32, 32, 3), np.uint8)
+    image[:, 4:, 0] = image[:, :16, 1] = 255
+    picture = as_array(encoded(as_file(image), "overlay"))
+    assert np.allclose(picture[16, 4], [255, 0, 0], atol=30)
+    assert np.allclose(picture[16, 10], [127, 127, 127], atol=30)
+
+
+@seeded
+@given(planes)
+def test_run_lengths_are_those_of_pycocotools(plane):
+    found = [
+        one["segmentation"]["counts"] for one in json.loads(encoded(as_red(plane), "coco"))["annotations"]
+    ]
+    expected = pycocotools.mask.encode(np.asfortranarray(plane, np.uint8))["counts"].decode()
+    assert found == [expected] * int(plane.any())
+
+
+@pytest.mark.parametrize(
+    ("size", "pixels"), [((333, 140), 96 * 96), ((50, 40), 96 * 96), ((60_000, 100), 3_000_000)]
+)
+def test_confidence_is_the_mean_of_the_upsampled_probability(size, pixels):
+    predictor = colour_predictor({"pixels": pixels, "multiple": 1})
+    prediction = predictor.predict(cv2.resize(scene()[0], size))
+    classes = json.loads(FORMATS["json"].encode(prediction, b""))["classes"]
+    for entry, plane, probability in zip(classes, prediction.planes, prediction.probabilities, strict=True):
+        assert entry["area"] == plane.sum() > 0
+        assert entry["confidence"] == pytest.approx(cv2.mean(probability, plane)[0] / 255, abs=0.002)
 
 
 def test_json_describes_each_class_and_keeps_the_overlap(nested):
@@ -112,7 +151,7 @@ def test_polygons_are_valid_and_cover_exactly_their_pixels(plane):
     assert np.array_equal(covered, plane.ravel())
 
 
-@pytest.mark.parametrize("format", FORMATS)
+@pytest.mark.parametrize("format", formats_of(manifest()))
 @pytest.mark.parametrize("overlapping", [False, True])
 def test_every_format_takes_one_empty_pixel(format, overlapping):
     content = encoded(as_file(np.zeros((1, 1, 3), np.uint8)), format, overlapping)

@@ -8,7 +8,7 @@ import numpy as np
 import onnx
 import pytest
 
-from segcore.inference.formats import FORMATS
+from segcore.inference.formats import FORMATS, formats_of
 from segcore.inference.options import PredictOptions
 from segcore.inference.rendering import render
 from tests.services import unique
@@ -17,9 +17,9 @@ from tests.serving.models import CLASSES, IMAGE, as_array, as_file, scene, segme
 
 def test_every_format_is_what_the_library_gives(service, install, bundle, predictor):
     name = install(service, bundle)
-    for format, described in FORMATS.items():
+    for format in formats_of(predictor.manifest):
         reply = segment(service, name, format=format)
-        assert reply.headers["content-type"] == described.media_type
+        assert reply.headers["content-type"] == FORMATS[format].media_type
         assert reply.content == render(predictor, IMAGE, format).content
     assert (reply.headers["x-model"], reply.headers["x-precision"]) == (f"{name}:1", "float")
     stages = dict(part.split(";dur=") for part in reply.headers["server-timing"].split(", "))
