@@ -2,7 +2,6 @@
 
 import logging
 import time
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -11,12 +10,13 @@ from typing import Literal
 import numpy as np
 
 from segcore.data.schema import Dataset, Fold, Sample
+from segcore.images import resize_image
 from segcore.inference.arrays import Bytes
 from segcore.inference.bundle import Ranges, copy_bundle
 from segcore.inference.engines import load_engine
 from segcore.inference.engines.base import Engine
+from segcore.inference.engines.calibration import calibrate, layer_choices
 from segcore.inference.engines.compiled import CompiledEngine
-from segcore.inference.engines.int8 import calibrate, layer_choices, quantise
 from segcore.inference.evaluation import evaluate
 from segcore.inference.gate import accuracy_fault, agreement_fault
 from segcore.inference.manifest import Manifest, Precision, read_manifest
@@ -53,9 +53,7 @@ def optimise_bundle(
 
     "auto" serves int8 if it is faster and passes the gate; "int8" serves it even if not.
     """
-    train = dataset.select(fold.train)
-    typical_size = Counter(sample.size for sample in train).most_common(1)[0][0]
-    manifest = read_manifest(bundle).model_copy(update={"typical_size": typical_size})
+    manifest = read_manifest(bundle)
     engine = load_engine(bundle, manifest, 0, device=device, precision="float", engine_dir=engine_dir)
     trial = _Trial(Predictor(manifest, engine), dataset, fold)
     if precision == "float":
@@ -97,13 +95,8 @@ class _Trial:
         random = np.random.default_rng(0)
         for sample in _spread_over_classes(self.dataset.select(self.fold.train)):
             pixels, _, windows = self.exact.prepare(self.dataset.image_path(sample))
-            width, height = windows.size
-            for index in random.permutation(windows.count)[:_WINDOWS_OF_AN_IMAGE]:
-                top, left = (
-                    windows.tops[index // len(windows.lefts)],
-                    windows.lefts[index % len(windows.lefts)],
-                )
-                yield pixels[top : top + height, left : left + width].copy()
+            tiles = windows.tiles(pixels)
+            yield from (tiles[at].copy() for at in random.permutation(len(tiles))[:_WINDOWS_OF_AN_IMAGE])
 
     def _score(self, predictor: Predictor) -> Metrics | None:
         if self.dataset.kind != "masks" or not self.fold.val:
@@ -112,8 +105,8 @@ class _Trial:
 
 
 def _try_int8(trial: _Trial, exact: CompiledEngine, *, insist: bool) -> _Choice:
-    assert exact.usual_size is not None
-    tile = np.resize(next(trial.training_tiles()), (*exact.usual_size[::-1], 3))
+    tile = next(trial.training_tiles())
+    tile = resize_image(tile, exact.usual_size) if exact.usual_size else tile
     if not insist and _best_seconds([exact], tile)[0] < _TOO_FAST_TO_MATTER_S:
         return _Choice("float", "The network is so fast that int8 would save nothing worth having.")
     calibrated = calibrate(exact.graph, trial.training_tiles())
@@ -121,7 +114,7 @@ def _try_int8(trial: _Trial, exact: CompiledEngine, *, insist: bool) -> _Choice:
     reason = "The network has no layer that int8 would speed up."
     for names in layer_choices(exact.graph):
         ranges = {name: calibrated[name] for name in names}
-        engine = CompiledEngine(quantise(exact.graph, ranges), "int8", exact.usual_size)
+        engine = CompiledEngine(exact.graph, exact.usual_size, ranges)
         float_seconds, int8_seconds = _best_seconds([exact, engine], tile)
         speedup = float_seconds / int8_seconds
         what = f"int8 in {len(ranges)} of {len(calibrated)} layers is {speedup:.2f} times as fast as float"

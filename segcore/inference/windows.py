@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 
@@ -38,6 +39,11 @@ class Windows:
     def count(self) -> int:
         return len(self.lefts) * len(self.tops)
 
+    def tiles(self, pixels: Bytes) -> list[Bytes]:
+        """Views of the windows, in reading order."""
+        width, height = self.size
+        return [pixels[top : top + height, left : left + width] for top in self.tops for left in self.lefts]
+
 
 def plan_windows(preprocessing: Preprocessing, image_size: Size) -> Windows:
     width, height = preprocessing.working_size(image_size)
@@ -54,11 +60,9 @@ def plan_windows(preprocessing: Preprocessing, image_size: Size) -> Windows:
 
 def blend_windows(pixels: Bytes, windows: Windows, network: Callable[[Bytes], Floats]) -> Iterator[Band]:
     (width, height), (full_width, full_height) = windows.size, windows.working_size
-
-    def look(top: int, left: int) -> Floats:
-        return network(pixels[top : top + height, left : left + width])
-
-    first = look(0, 0)
+    logits: Iterator[Floats] = map(network, windows.tiles(pixels))
+    first = next(logits)
+    logits = chain([first], logits)
     outputs, rows, columns = first.shape
     total_rows, total_columns = full_height * rows // height, full_width * columns // width
     tops = [top * rows // height for top in windows.tops]
@@ -68,9 +72,8 @@ def blend_windows(pixels: Bytes, windows: Windows, network: Callable[[Bytes], Fl
     # Row 0 holds the last row that is already finished.
     sums = np.zeros((outputs, 1 + rows, total_columns), np.float32)
     for index, down in enumerate(_shares(tops, rows, total_rows)):
-        for left, start, share in zip(windows.lefts, lefts, across, strict=True):
-            logits = look(windows.tops[index], left) if index or left else first
-            sums[:, 1:, start : start + columns] += logits * (down[:, None] * share)
+        for start, share in zip(lefts, across, strict=True):
+            sums[:, 1:, start : start + columns] += next(logits) * (down[:, None] * share)
         finished = tops[index + 1] - tops[index] if index + 1 < len(tops) else rows
         repeated = 1 if index else 0
         yield Band(sums[:, 1 - repeated : 1 + finished].copy(), tops[index] - repeated, total_rows)

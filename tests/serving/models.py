@@ -28,7 +28,9 @@ IDS = np.array([0, 2, 5], np.uint8)
 
 def manifest(preprocessing=None, **fields):
     preprocessing = Preprocessing(**preprocessing or {"pixels": 96 * 96})
-    return Manifest(network=SPEC, preprocessing=preprocessing, **{"classes": CLASSES} | fields)
+    return Manifest(
+        network=SPEC, preprocessing=preprocessing, **{"classes": CLASSES, "typical_size": (96, 96)} | fields
+    )
 
 
 @cache

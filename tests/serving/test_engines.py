@@ -12,6 +12,9 @@ from segcore.data.schema import Fold
 from segcore.errors import InputError
 from segcore.inference import gate, optimise
 from segcore.inference.bundle import copy_bundle, load_network, read_ranges, write_bundle
+from segcore.inference.engines import compiled
+from segcore.inference.engines.calibration import calibrate
+from segcore.inference.engines.compiled import CompiledEngine
 from segcore.inference.engines.cuda import CudaEngine
 from segcore.inference.engines.eager import EagerEngine
 from segcore.inference.evaluation import evaluate
@@ -41,6 +44,12 @@ def run_python(code, home):
 
 def logits(predictor, tile):
     return predictor.engine.run([tile])[0].logits()
+
+
+def compiled_layers(engine):
+    runtime = engine._requests[engine.usual_size].get_compiled_model().get_runtime_model()
+    infos = (node.get_rt_info() for node in runtime.get_ops())
+    return [(info["layerType"].astype(str), info["runtimePrecision"].astype(str)) for info in infos]
 
 
 @pytest.fixture(scope="module")
@@ -75,16 +84,37 @@ def test_the_compiled_engine_agrees_with_pytorch(predictor, size):
     assert np.allclose(logits(predictor, tile), logits(eager, tile), atol=1e-3)
 
 
-def test_a_transformer_compiles_for_any_size(tmp_path):
-    spec = NetworkSpec(encoder="test_vit", decoder="tokens", width=8)
-    described = manifest({"scale": 1, "multiple": 16}).model_copy(update={"network": spec})
+@pytest.mark.parametrize(
+    ("encoder", "decoder", "slow_layer"),
+    [("test_vit", "tokens", "FullyConnected"), ("test_resnet", "smp-unet", "Interpolate")],
+)
+def test_rewritten_layers_give_the_same_logits_at_any_size(
+    tmp_path, monkeypatch, encoder, decoder, slow_layer
+):
+    spec = NetworkSpec(encoder=encoder, decoder=decoder, width=8)
+    described = manifest({"scale": 1}, typical_size=(96, 64)).model_copy(update={"network": spec})
+    torch.manual_seed(0)
     network = build_network(spec, 3)
+    for name, values in network.state_dict().items():
+        if name.endswith("bias"):
+            values.normal_(std=0.1)
     write_bundle(tmp_path / "bundle", described, [network.state_dict()])
-    compiled, tile = segcore.load(tmp_path / "bundle", device="cpu"), scene((112, 48))[0]
-    assert compiled.engine.name == "openvino"
-    assert np.allclose(
-        logits(compiled, tile), logits(Predictor.from_network(network, described), tile), atol=1e-3
+    exact, tiles = (
+        segcore.load(tmp_path / "bundle", device="cpu").engine,
+        [scene((96, 64))[0], scene((32, 96))[0]],
     )
+    ranges = calibrate(exact.graph, tiles)
+    quantised = CompiledEngine(exact.graph, exact.usual_size, ranges)
+    for tile in tiles:
+        expected, *found = (one.run([tile])[0].logits() for one in (EagerEngine(network), exact, quantised))
+        assert np.allclose(found[0], expected, atol=1e-3)
+        assert 0 < np.abs(found[1] - expected).mean() < 0.05 * expected.std(axis=(1, 2)).mean()
+    assert slow_layer not in {kind for kind, _ in compiled_layers(quantised)}
+
+    monkeypatch.setattr(compiled, "quantise_early", lambda graph: None)
+    engines = EagerEngine(network), quantised, CompiledEngine(exact.graph, exact.usual_size, ranges)
+    expected, early, late = (one.run(tiles[:1])[0].logits() for one in engines)
+    assert np.abs(early - late).mean() < np.abs(late - expected).mean()
 
 
 def test_building_an_engine_attempts_no_connection_and_using_it_needs_no_torch(bundle, tmp_path):
@@ -115,9 +145,7 @@ def test_int8_is_rebuilt_from_the_bundle_alone_with_the_scores_it_reports(
     assert (described.precision, served.precision) == ("int8", "int8")
     assert evaluate(served, shapes, fold.val).metrics == described.metrics["int8"]["val"]
     assert described.metrics["int8"]["val"] != described.metrics["float"]["val"]
-    runtime = served.engine._requests[96, 96].get_compiled_model().get_runtime_model()
-    layers = [node.get_rt_info() for node in runtime.get_ops()]
-    kinds = [info["runtimePrecision"].astype(str) for info in layers if info["layerType"] == "Convolution"]
+    kinds = [precision for kind, precision in compiled_layers(served.engine) if kind == "Convolution"]
     assert kinds.count("u8") + kinds.count("i8") == len(read_ranges(output))
 
 

@@ -6,9 +6,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from segcore.inference.arrays import Bytes, Size
+from segcore.inference.bundle import Ranges
 from segcore.inference.engines.base import Engine, HostOutput, Output
+from segcore.inference.engines.int8 import check_ranges, quantise
+from segcore.inference.engines.layers import layers
+from segcore.inference.engines.rewrites import fold_upsampling, quantise_early
 from segcore.inference.engines.runtime import core, ov
-from segcore.inference.manifest import Precision
 
 SETTINGS = {
     "PERFORMANCE_HINT": "LATENCY",
@@ -23,9 +26,11 @@ class CompiledEngine(Engine):
 
     name = "openvino"
 
-    def __init__(self, graph: ov.Model, precision: Precision, usual_size: Size | None) -> None:
-        self.precision = precision
+    def __init__(self, graph: ov.Model, usual_size: Size | None, ranges: Ranges | None = None) -> None:
+        """The layers that have a range compute in int8."""
+        self.precision = "int8" if ranges else "float"
         self.graph = graph
+        self._ranges = ranges or {}
         self.usual_size = usual_size
         self._requests = {usual_size: self._compile(usual_size)}
         self._lock = threading.Lock()
@@ -42,15 +47,34 @@ class CompiledEngine(Engine):
             return HostOutput(self._requests[size].infer(ov.Tensor(batch, shared_memory=True))[0][0])
 
     def _compile(self, size: Size | None) -> ov.InferRequest:
-        return core().compile_model(for_pixels(self.graph, size), "CPU", SETTINGS).create_infer_request()
+        graph = self.graph.clone()
+        if size:
+            _fix_size(graph, size)
+        found = layers(graph)
+        check_ranges(self._ranges, found)
+        for name, layer in found.items():
+            for part, channels in fold_upsampling(layer):
+                if name in self._ranges:
+                    quantise(part, self._ranges[name], channels)
+        # A copy leaves out the nodes that were replaced, which would still count as readers.
+        graph = graph.clone()
+        quantise_early(graph)
+        return compile_for_pixels(graph)
 
 
-def for_pixels(graph: ov.Model, size: Size | None) -> ov.Model:
-    """A copy of the graph that takes uint8 [1, H, W, 3], of one size or of any."""
-    graph = graph.clone()
-    if size:
-        graph.reshape([1, 3, size[1], size[0]])
+def _fix_size(graph: ov.Model, size: Size) -> None:
+    graph.reshape([1, 3, size[1], size[0]])
+    # A transformer's position table is now resized while compiling, by code that heeds the converter's wrong
+    # coefficient for antialiased bicubic resizing. PyTorch and OpenVINO's own kernel both use this one.
+    for node in graph.get_ops():
+        if node.get_type_name() == "Interpolate" and node.get_attributes()["mode"] == "bicubic_pillow":
+            node.set_attribute("cube_coeff", -0.5)
+
+
+def compile_for_pixels(graph: ov.Model) -> ov.InferRequest:
+    """Changes the graph to take uint8 [1, H, W, 3], and compiles it."""
+    graph.validate_nodes_and_infer_types()
     steps = ov.preprocess.PrePostProcessor(graph)
     steps.input().tensor().set_element_type(ov.Type.u8).set_layout(ov.Layout("NHWC"))
     steps.input().model().set_layout(ov.Layout("NCHW"))
-    return steps.build()
+    return core().compile_model(steps.build(), "CPU", SETTINGS).create_infer_request()
