@@ -7,6 +7,7 @@ whether the work is still wanted.
 
 import asyncio
 import threading
+import uuid
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -15,8 +16,8 @@ from typing import Any, ClassVar
 
 import redis
 import redis.asyncio
-from kombu.exceptions import OperationalError
 from pydantic import BaseModel
+from pydantic_core import to_json
 from redis.backoff import NoBackoff
 from redis.exceptions import OutOfMemoryError
 from redis.retry import Retry
@@ -27,6 +28,7 @@ from .backend import Backend
 from .errors import Busy, Unavailable
 
 SEGMENT_TASK = "segserve.segment"
+_QUEUE = "infer"
 
 
 class SegmentRequest(BaseModel):
@@ -52,9 +54,6 @@ class Reply:
 class Exchange(ABC):
     """The coroutines are the API's side, and the plain methods the worker's."""
 
-    def __init__(self, backend: Backend) -> None:
-        self._app = backend.queue.app
-
     @abstractmethod
     async def submit(self, request: SegmentRequest, image: bytes) -> None:
         """Queues the request. Submitting it again is harmless."""
@@ -78,16 +77,6 @@ class Exchange(ABC):
     @abstractmethod
     def answer(self, request_id: str, reply: Reply) -> None: ...
 
-    def _announce(self, request: SegmentRequest) -> None:
-        self._app.send_task(
-            SEGMENT_TASK,
-            (request.model_dump_json(),),
-            task_id=request.id,
-            queue="infer",
-            retry=False,
-            ignore_result=True,
-        )
-
 
 def open_exchange(backend: Backend) -> Exchange:
     return MemoryExchange(backend) if backend.queue.is_memory else RedisExchange(backend)
@@ -99,9 +88,14 @@ class MemoryExchange(Exchange):
     announcements: ClassVar[threading.Semaphore] = threading.Semaphore(0)
     """Released for each message, to wake the worker."""
 
+    def __init__(self, backend: Backend) -> None:
+        self._app = backend.queue.app
+
     async def submit(self, request: SegmentRequest, image: bytes) -> None:
         self._waiting.setdefault(request.id, (image, asyncio.get_running_loop().create_future()))
-        self._announce(request)
+        self._app.send_task(
+            SEGMENT_TASK, (request.model_dump_json(),), task_id=request.id, queue=_QUEUE, ignore_result=True
+        )
         self.announcements.release()
 
     async def reply(self, request_id: str, wait_s: float) -> Reply | None:
@@ -132,7 +126,6 @@ class MemoryExchange(Exchange):
 
 class RedisExchange(Exchange):
     def __init__(self, backend: Backend) -> None:
-        super().__init__(backend)
         settings = backend.settings
         self._lifetime_ms = int(settings.segment_timeout_s * 1000) + 5000
         # Each waiting request holds a connection.
@@ -148,12 +141,11 @@ class RedisExchange(Exchange):
         )
 
     async def submit(self, request: SegmentRequest, image: bytes) -> None:
-        def send() -> None:
-            self._redis.set(_image_key(request.id), image, px=self._lifetime_ms)
-            self._announce(request)
-
         with _broker_errors():
-            await asyncio.to_thread(send)
+            steps = self._async_redis.pipeline(transaction=False)
+            steps.set(_image_key(request.id), image, px=self._lifetime_ms)
+            steps.lpush(_QUEUE, _celery_message(request))
+            await steps.execute()
 
     async def reply(self, request_id: str, wait_s: float) -> Reply | None:
         with _broker_errors():
@@ -194,6 +186,25 @@ class RedisExchange(Exchange):
             steps.execute()
 
 
+def _celery_message(request: SegmentRequest) -> bytes:
+    """Celery's task protocol 2, in kombu's envelope for Redis.
+
+    Celery's own publisher blocks, so it would need a thread and a round trip of its own.
+    """
+    return to_json(
+        {
+            "headers": {"lang": "py", "task": SEGMENT_TASK, "id": request.id},
+            "body": to_json([[request.model_dump_json()], {}, {}]),
+            "content-type": "application/json",
+            "content-encoding": "utf-8",
+            "properties": {
+                "delivery_tag": uuid.uuid4(),
+                "delivery_info": {"exchange": "", "routing_key": _QUEUE},
+            },
+        }
+    )
+
+
 def _image_key(request_id: str) -> str:
     return f"segserve:image:{request_id}"
 
@@ -206,7 +217,7 @@ def _reply_key(request_id: str) -> str:
 def _broker_errors() -> Iterator[None]:
     try:
         yield
-    except (redis.RedisError, OperationalError, OSError) as error:
-        if isinstance(error, OutOfMemoryError) or isinstance(error.__cause__, OutOfMemoryError):
-            raise Busy("Redis has no room for this request now; retry, or raise its maxmemory") from error
+    except OutOfMemoryError as error:
+        raise Busy("Redis has no room for this request now; retry, or raise its maxmemory") from error
+    except (redis.RedisError, OSError) as error:
         raise Unavailable("the broker is unreachable; check Redis and SEGSERVE_BROKER_URL") from error

@@ -19,6 +19,8 @@ class Version(NamedTuple):
 def find_version(backend: Backend, ref: str) -> Version:
     """From here on the request names a version, so an alias may move at any moment."""
     with backend.database.engine.connect() as connection:
+        # A transaction would add two round trips to this one statement.
+        connection.execution_options(isolation_level="AUTOCOMMIT")
         if row := connection.execute(_query(ref)).first():
             return Version(*row)
     with backend.read() as session:

@@ -4,9 +4,9 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from segserve.api.segmenting.admission import Admission
-from segserve.worker.infer.batcher import Batcher
 from segserve.worker.infer.cache import ModelCache
 
+from segcore.inference.batcher import Batcher
 from segcore.inference.engines.base import Engine, HostOutput
 from segserve.errors import Busy
 

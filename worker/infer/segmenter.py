@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from segcore.errors import InputError
 from segcore.images import image_size
 from segcore.inference.arrays import Bytes, Size
+from segcore.inference.batcher import Batcher
 from segcore.inference.engines.base import Engine, Output
 from segcore.inference.predictor import Predictor
 from segcore.inference.rendering import render
@@ -17,7 +18,6 @@ from segserve.backend import Backend
 from segserve.errors import Busy, NotFound, TooLarge
 from segserve.exchange import Outcome, Reply, SegmentRequest, open_exchange
 
-from .batcher import Batcher
 from .cache import ModelCache
 
 logger = logging.getLogger(__name__)

@@ -31,7 +31,9 @@ class Batcher:
         self._changed = threading.Condition()
         self._is_busy = False
 
-    def run(self, engine: Engine, tile: Bytes, check: Callable[[], None]) -> tuple[Output, float]:
+    def run(
+        self, engine: Engine, tile: Bytes, check: Callable[[], None] = lambda: None
+    ) -> tuple[Output, float]:
         """The output, and the seconds that the engine took. `check` may raise to give up the turn."""
         turn = _Turn(engine, tile, check)
         if batch := self._await_turn(turn):
