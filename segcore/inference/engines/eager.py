@@ -46,17 +46,17 @@ class EagerEngine(Engine):
     def run(self, tiles: Sequence[Bytes]) -> list[Output]:
         batch = torch.from_numpy(np.stack(tiles)).to(self.device)
         with self._lock, torch.no_grad():
-            training = [module for module in self.network.modules() if module.training]
-            try:
-                for module in training:
-                    module.training = False
-                logits = self._infer(batch)
-            finally:
-                for module in training:
-                    module.training = True
+            logits = self._infer(batch)
         return [TensorOutput(values, self.upsample_on_device) for values in logits]
 
     def _infer(self, batch: Tensor) -> Tensor:
-        # Permuting [N, H, W, 3] gives channels-last memory with no copy.
-        logits: Tensor = self.network(batch.permute(0, 3, 1, 2).float())
+        training = [module for module in self.network.modules() if module.training]
+        try:
+            for module in training:
+                module.training = False
+            # Permuting [N, H, W, 3] gives channels-last memory with no copy.
+            logits: Tensor = self.network(batch.permute(0, 3, 1, 2).float())
+        finally:
+            for module in training:
+                module.training = True
         return logits
