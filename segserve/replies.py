@@ -35,6 +35,7 @@ class Dataset(Reply):
 class Scores(Reply):
     val: Metrics | None
     test: Metrics | None
+    notes: list[str]
 
 
 class Run(Reply):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.services import TINY, unique
+from tests.services import TINY
 
 BRIEFLY = TINY | {"epochs": 1, "steps": 4}
 
@@ -12,10 +12,10 @@ def tag_job(embedded):
     """Trained on tagged shapes, with no masks to score on."""
     from segcore.data.synthetic import write_tagged_shapes
 
-    name = unique("tagged")
-    write_tagged_shapes(embedded.data_root / name, count=48)
-    embedded.register(name)
-    return embedded.train(name)
+    # The manual's examples use these names.
+    write_tagged_shapes(embedded.data_root / "voc-tags", count=48)
+    embedded.register("voc-tags")
+    return embedded.train("voc-tags", model_name="voc")
 
 
 @pytest.fixture(scope="session")

@@ -15,7 +15,7 @@ from .common import ResponseBody
 JobStatus = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 
 _RUNS_SHARE = 0.95
-_LONG_RESULTS = {"suspect_labels": (), "per_source": {}, "failed": {}}
+_LONG_RESULTS: dict[str, Any] = {"suspect_labels": (), "per_source": {}, "failed": {}}
 
 
 class ArtifactOut(ResponseBody):
@@ -105,6 +105,18 @@ class JobMetrics(ResponseBody):
     """With folds, their mean, and `std`. For tuning, the best trial's."""
     test: Metrics | None
     """Null without a test split. An evaluation's score is here, whichever split it read."""
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def notes(self) -> list[str]:
+        """What to know before trusting these scores."""
+        splits = {name: one for name, one in (("Validation", self.val), ("Test", self.test)) if one}
+        # That mask quality is unmeasured on one split gives way to a measurement on the other.
+        shown = {name: one for name, one in splits.items() if one.miou is not None} or splits
+        notes = {one.note for one in shown.values()}
+        if len(notes) == 1:
+            return [note for note in notes if note]
+        return [f"{name} only: {one.note}" for name, one in shown.items() if one.note]
 
 
 class VersionName(ResponseBody):
@@ -242,7 +254,7 @@ class ComparisonRow(ResponseBody):
             test_dice=test.dice,
             test_aupr=test.aupr,
             val_tag_aupr=val.tags and val.tags.aupr,
-            note=(summary.metrics.test or val).note,
+            note=" ".join(summary.metrics.notes) or None,
         )
 
 

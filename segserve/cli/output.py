@@ -65,8 +65,7 @@ def print_scores(scores: "Scores") -> None:
                 ["tag", *(f"{name} {measure}" for measure in ("precision", "recall", "AUPR"))],
                 ([label, *map(score, (tag.precision, tag.recall, tag.aupr))] for label, tag in lines),
             )
-    # A note that mask quality is unmeasured gives way to a measurement.
-    for note in dict.fromkeys(one.note for one in (with_masks or splits).values() if one.note):
+    for note in scores.notes:
         print()
         say(note)
 
@@ -81,7 +80,7 @@ def print_caveats(listed: Iterable["Scores"]) -> None:
 def mious(scores: "Scores") -> list[str]:
     """For validation and test. A star refers to a note."""
     return [
-        score(one and one.miou) + ("*" if one and one.note and one.miou is not None else "")
+        score(one.miou if one else None) + ("*" if one and one.note and one.miou is not None else "")
         for one in (scores.val, scores.test)
     ]
 

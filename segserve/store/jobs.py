@@ -126,8 +126,9 @@ def _pin_training_data(session: Session, job: Job) -> None:
                 "name the dataset whose images it should label"
             )
         job.dataset = datasets.get_usable(session, trained.dataset.name)
-    if trained and trained.test_dataset not in (None, job.dataset):
-        job.test_dataset = trained.test_dataset
+    job.test_dataset = trained.test_dataset if trained else None
+    if job.test_dataset is job.dataset:
+        raise Conflict(f"{job.dataset.name!r} holds the model's test images, which are never labelled")
 
 
 def cancel(session: Session, job: Job) -> None:

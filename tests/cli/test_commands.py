@@ -9,6 +9,7 @@ import onnx
 import pytest
 from PIL import Image
 
+from segcore.data.model_labels import AGREEMENT
 from segcore.data.synthetic import draw_shapes, write_shapes
 from segcore.errors import InputError
 from segserve.cli.options import parse_assignments
@@ -113,14 +114,18 @@ def test_a_model_is_exported_as_onnx(beside, job):
     assert [output.name for output in onnx.load(beside.folder / file).graph.output] == ["mask", "logits"]
 
 
-def test_label_makes_a_marked_dataset_that_can_be_downloaded(beside, job):
+def test_masks_learned_from_tags_become_a_marked_dataset_that_trains(beside, tag_job):
     name = unique("drafts")
-    printed = beside.run("label", job["model"]["name"], name, "--output", "first.zip")
-    assert f"{name}: 20 images (20 train), 3 classes, model-labelled" in printed
-    assert "agreement with a model" in printed
+    printed = beside.run("label", tag_job["model"]["name"], name, "--output", "first.zip")
+    assert f"{name}: 48 images (48 train), 3 classes, model-labelled" in printed
     assert beside.run("download", name).strip() == f"{name}.zip"
     for file in ("first.zip", f"{name}.zip"):
         assert "SegmentationClass/synthetic_000.png" in zipfile.ZipFile(beside.folder / file).namelist()
+
+    write_shapes(beside.folder / "drawn", count=3, seed=5, test=0)
+    printed = beside.run("train", name, "--recipe", "tiny", "--minutes", 0.01, "--test", "drawn")
+    assert "test IoU" in printed
+    assert f"Validation only: {AGREEMENT}" in printed
 
 
 def test_a_job_on_tags_shows_tag_scores_and_what_is_unmeasured(beside, tag_job):

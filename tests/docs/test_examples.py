@@ -16,6 +16,8 @@ from segcore.data.synthetic import draw_shapes, write_shapes
 from tests.docs.pages import ROOT, TUTORIAL, blocks, run_script
 from tests.shared_jobs import BRIEFLY
 
+pytestmark = pytest.mark.timeout(600)
+
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 # These install, measure or deploy. tests/deploy covers what it can of them.
 NOT_RUN = re.compile(
@@ -52,16 +54,13 @@ def stage(embedded, tag_job, tuning_job):
     root = embedded.data_root
     write_shapes(root / "football")
     write_shapes(root / "voc-masks", count=4, seed=1, test=0)
-    shutil.copytree(root / tag_job["dataset"], root / "voc-tags")
-    for name in ("football", "voc-masks", "voc-tags"):
+    for name in ("football", "voc-masks"):
         embedded.register(name)
     shutil.make_archive(root / "cells", "zip", root / "voc-masks")
     (root / "new-frames").mkdir()
     for name in ("frame.jpg", "photo.jpg", "new-frames/1.jpg"):
         Image.fromarray(draw_shapes(seed=99)[0]).save(root / name)
     embedded.train("football", model_name="football", recipe=BRIEFLY)
-    bundle = embedded.http.get(f"/v1/models/{tag_job['model']['name']}/bundle").content
-    embedded.call("POST", "/v1/models/voc/versions", content=bundle)
 
     variables = {"URL": embedded.url, "KEY": embedded.key, "JOB": tuning_job["id"]}
     variables |= {"OTHER_URL": embedded.url, "OTHER_KEY": embedded.key, "ORT_DISABLE_TELEMETRY": "1"}

@@ -8,7 +8,10 @@ import zipfile
 import numpy as np
 import pytest
 from PIL import Image
+from segserve.api.schemas.jobs import JobMetrics
+from sqlalchemy import select
 
+from benchmarks.scale_home import fill
 from segcore.classes import ClassInfo
 from segcore.data import DatasetOptions, load_labels, merge_datasets, scan_dataset
 from segcore.data.model_labels import AGREEMENT, agreement_note
@@ -16,6 +19,10 @@ from segcore.data.synthetic import draw_shapes, write_shapes
 from segcore.errors import InputError
 from segcore.inference.labelling import samples_to_label, write_labelled
 from segcore.inference.predictor import Predictor
+from segcore.metrics import Metrics
+from segserve.errors import Conflict
+from segserve.store import jobs
+from segserve.store.tables import Dataset, Job
 from tests.service.refusals import assert_refused
 from tests.services import unique
 
@@ -60,6 +67,41 @@ def test_scores_on_it_are_called_agreement(embedded, trained, labelled):
     assert (scores["miou"], scores["note"]) == (1, AGREEMENT)
     rows = embedded.get("/v1/comparison", jobs=f"{job},{trained['id']}")["items"]
     assert [row["note"] for row in rows] == [AGREEMENT, None]
+
+
+def test_a_note_says_which_split_it_is_about():
+    agreed, measured, tagged = (
+        Metrics(miou=0.9, note=AGREEMENT),
+        Metrics(miou=0.6),
+        Metrics(note="unmeasured"),
+    )
+    assert JobMetrics(val=agreed, test=agreed).notes == [AGREEMENT]
+    assert JobMetrics(val=agreed, test=measured).notes == [f"Validation only: {AGREEMENT}"]
+    assert JobMetrics(val=tagged, test=measured).notes == []
+    assert JobMetrics(val=tagged, test=None).notes == ["unmeasured"]
+
+
+def test_a_job_takes_its_images_and_those_to_avoid_from_the_models_own(backend):
+    fill(backend, jobs=1, epochs=1, versions=1)
+    request = {"kind": "label", "model": "many", "name": "drafts"}
+
+    def submit(**changes):
+        with backend.database.write() as session:
+            job = jobs.submit(session, request | changes, idempotency_key=None, max_queued=9)
+            return job.dataset.name, job.test_dataset.name
+
+    with pytest.raises(Conflict, match="name the dataset"):
+        submit()
+    with backend.database.write() as session:
+        trained = session.scalar(select(Job))
+        trained.dataset, trained.test_dataset = (
+            Dataset(name=name, origin="upload") for name in ("seen", "held")
+        )
+    with pytest.raises(Conflict, match="never labelled"):
+        submit(dataset="held")
+    assert submit() == ("seen", "held")
+    with pytest.raises(Conflict, match="making dataset 'drafts' already"):
+        submit()
 
 
 def test_the_download_has_cvats_layout_and_stays_marked(embedded, trained, labelled):

@@ -25,7 +25,9 @@ def perform(attempt: Attempt) -> None:
         request, rows = LabelRequest.model_validate(job.request), (job.dataset, job.test_dataset)
         version = session.get_one(ModelVersion, job.input_version_id)
         datasets.require_free(session, request.name)
-    source, held_out = (row and current_scan(attempt.backend, row, attempt.progress_or_stop) for row in rows)
+    source, held_out = (
+        current_scan(attempt.backend, row, attempt.progress_or_stop) if row else None for row in rows
+    )
     assert source is not None
     samples = samples_to_label(source, held_out)
     predictor = Predictor.load(

@@ -20,13 +20,7 @@ export function headlines({ val, test }, testName = "Test") {
   return [...figures(testName, test), ...figures("Validation", val)];
 }
 
-/** What the scores do not show. A note that mask quality is unmeasured gives way to a measurement. */
-export function caveats({ val, test }) {
-  const splits = [val, test].filter(Boolean);
-  const measured = splits.filter(({ miou }) => miou != null);
-  const notes = new Set((measured.length ? measured : splits).map(({ note }) => note).filter(Boolean));
-  return [...notes].map((note) => notice("warning", note));
-}
+export const caveats = ({ notes }) => notes.map((note) => notice("warning", note));
 
 /** An mIoU in a list, starred if it comes with a note. */
 export function listedMiou(metrics) {
