@@ -1,7 +1,10 @@
 """Whether int8 keeps a model's accuracy."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from pathlib import Path
+
+import numpy as np
+from isal import isal_zlib
 
 from segcore.inference.options import PredictOptions
 from segcore.inference.predictor import Predictor
@@ -13,6 +16,7 @@ MIN_PIXELS_TO_JUDGE = 1000
 # Against the float model every changed pixel counts as wrong, though about half are changes for the better.
 MAX_MIOU_DISAGREEMENT = 0.03
 MAX_CLASS_DISAGREEMENT = 0.1
+_LABELS_ONLY = PredictOptions(probabilities=False)
 
 
 def accuracy_fault(exact: Metrics, quantised: Metrics) -> str | None:
@@ -27,12 +31,17 @@ def accuracy_fault(exact: Metrics, quantised: Metrics) -> str | None:
     return _fault((exact.miou or 0) - (quantised.miou or 0), MAX_MIOU_LOSS, losses, MAX_CLASS_LOSS)
 
 
-def agreement_fault(exact: Predictor, quantised: Predictor, images: Sequence[Path]) -> str | None:
-    """The same for images without labels, taking the float model's masks as the truth."""
-    scorer = Scorer(exact.manifest.classes, exact.manifest.overlapping)
-    options = PredictOptions(probabilities=False)
-    for image in images:
-        scorer.add(exact.predict(image, options).labels, quantised.predict(image, options).labels)
+def packed_labels(predictor: Predictor, images: Iterable[Path]) -> dict[Path, bytes]:
+    """Compressed, so that many large masks can be kept for every engine that is tried."""
+    return {image: isal_zlib.compress(predictor.predict(image, _LABELS_ONLY).labels.data) for image in images}
+
+
+def agreement_fault(exact: dict[Path, bytes], quantised: Predictor) -> str | None:
+    """The same for images without labels, taking the float model's `packed_labels` as the truth."""
+    scorer = Scorer(quantised.manifest.classes, quantised.manifest.overlapping)
+    for image, packed in exact.items():
+        labels = quantised.predict(image, _LABELS_ONLY).labels
+        scorer.add(np.frombuffer(isal_zlib.decompress(packed), np.uint8).reshape(labels.shape), labels)
     judged = [entry for entry in scorer.result().per_class if entry.pixels >= MIN_PIXELS_TO_JUDGE]
     if not judged:
         return "cannot be judged, since the float model marks too few pixels"

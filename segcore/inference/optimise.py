@@ -4,6 +4,7 @@ import logging
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
@@ -18,7 +19,7 @@ from segcore.inference.engines.base import Engine
 from segcore.inference.engines.calibration import calibrate, layer_choices
 from segcore.inference.engines.compiled import CompiledEngine
 from segcore.inference.evaluation import evaluate
-from segcore.inference.gate import accuracy_fault, agreement_fault
+from segcore.inference.gate import accuracy_fault, agreement_fault, packed_labels
 from segcore.inference.manifest import Manifest, Precision, read_manifest
 from segcore.inference.predictor import Predictor
 from segcore.metrics import Metrics
@@ -88,8 +89,7 @@ class _Trial:
         scores = self._score(quantised)
         if scores and self.exact_scores:
             return scores, accuracy_fault(self.exact_scores, scores)
-        samples = self.dataset.select((self.fold.val or self.fold.train)[-_CALIBRATION_IMAGES:])
-        return None, agreement_fault(self.exact, quantised, [self.dataset.image_path(one) for one in samples])
+        return None, agreement_fault(self._exact_labels, quantised)
 
     def training_tiles(self) -> Iterator[Bytes]:
         random = np.random.default_rng(0)
@@ -97,6 +97,11 @@ class _Trial:
             pixels, _, windows = self.exact.prepare(self.dataset.image_path(sample))
             tiles = windows.tiles(pixels)
             yield from (tiles[at].copy() for at in random.permutation(len(tiles))[:_WINDOWS_OF_AN_IMAGE])
+
+    @cached_property
+    def _exact_labels(self) -> dict[Path, bytes]:
+        samples = self.dataset.select((self.fold.val or self.fold.train)[-_CALIBRATION_IMAGES:])
+        return packed_labels(self.exact, map(self.dataset.image_path, samples))
 
     def _score(self, predictor: Predictor) -> Metrics | None:
         if self.dataset.kind != "masks" or not self.fold.val:

@@ -23,7 +23,4 @@ def register(app: Celery, backend: Backend) -> Iterator[int]:
     app.task(segment, name=SEGMENT_TASK, shared=False)
     if backend.queue.is_memory:
         app.conf.broker_transport = WokenTransport
-    else:
-        # kombu would keep a copy of each message in Redis, at two round trips. The API sends it again anyway.
-        app.conf.broker_transport_options = app.conf.broker_transport_options | {"ack_emulation": False}
     yield THREADS

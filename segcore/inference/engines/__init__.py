@@ -6,7 +6,6 @@ import sys
 from functools import cache
 from pathlib import Path
 
-from segcore.errors import InputError
 from segcore.inference.arrays import Size
 from segcore.inference.bundle import load_network, read_ranges
 from segcore.inference.engines.base import Engine
@@ -64,11 +63,9 @@ def serves_on_gpu(device: str) -> bool:
     # Without a driver there is no need to spend seconds importing PyTorch to ask.
     if device == "cpu" or (device == "auto" and not _has_cuda_driver()):
         return False
-    import torch
+    from segcore.training.hardware import detect_hardware
 
-    if device != "auto" and not (device.startswith("cuda") and torch.cuda.is_available()):
-        raise InputError(f'The device {device!r} is not available. Use "auto" or "cpu".')
-    return torch.cuda.is_available()
+    return detect_hardware(device).on_gpu
 
 
 def _has_cuda_driver() -> bool:

@@ -79,7 +79,9 @@ def extents(prediction: Prediction, *, transposed: bool = False) -> Iterator[tup
         # OpenCV transposes far faster than NumPy.
         runs = Runs.of(cv2.transpose(labels) if transposed else labels)
         rows, lefts = np.divmod(runs.starts.astype(np.intp), runs.size[0])
-        return runs.values.astype(np.intp), Extent(rows, lefts, lefts + runs.lengths, runs.size)
+        return runs.values.astype(np.intp), Extent(
+            rows, lefts, lefts + runs.lengths.astype(np.intp), runs.size
+        )
 
     shared = None if prediction.manifest.overlapping else runs_of(prediction.labels)
     for output, info in enumerate(prediction.manifest.output_classes):
