@@ -41,14 +41,18 @@ def running(setup: str, *, real: bool = True) -> Iterator[Service]:
             yield stack.enter_context(distributed_service(folder, database.url, broker.url, ("api", "infer")))
 
 
+def start_training(service: Service, name: str, recipe: Any, seconds: float) -> str:
+    if not service.get("/v1/datasets")["items"]:
+        service.register("football")
+    return service.submit(
+        kind="train", dataset="football", model_name=name, recipe=recipe, time_budget_s=seconds
+    )
+
+
 def train(service: Service, name: str, recipe: Any, seconds: float) -> bytes:
     """Trains on football through the API, and gives the bundle."""
     print(f"Training {name} for {seconds:g} s ...", flush=True)
-    if not service.get("/v1/datasets")["items"]:
-        service.register("football")
-    job = service.submit(
-        kind="train", dataset="football", model_name=name, recipe=recipe, time_budget_s=seconds
-    )
+    job = start_training(service, name, recipe, seconds)
     wait_for(lambda: service.get(f"/v1/jobs/{job}")["finished_at"], timeout=seconds + 600)
     service.finished(job)
     return service.http.get(f"/v1/models/{name}/bundle").content

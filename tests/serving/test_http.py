@@ -6,12 +6,13 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import onnx
+import psutil
 import pytest
 
 from segcore.inference.formats import FORMATS, formats_of
 from segcore.inference.options import PredictOptions
 from segcore.inference.rendering import render
-from tests.services import unique
+from tests.services import TINY, unique, wait_for
 from tests.serving.models import CLASSES, IMAGE, as_array, as_file, scene, segment, write_model
 
 
@@ -148,3 +149,15 @@ def test_a_folder_is_segmented_as_a_job(embedded, install):
     archive = zipfile.ZipFile(io.BytesIO(embedded.http.get(artifact["url"]).content))
     assert json.loads(archive.read("good.json")) == segment(embedded, name, format="json").json()
     assert "bad.png" in archive.read("report.csv").decode()
+
+
+def test_the_embedded_trainer_yields_to_requests(embedded, install):
+    name, server = install(embedded), psutil.Process(embedded.processes["serve"].pid)
+    recipe = TINY | {"steps": 1_000_000}
+    job = embedded.submit(kind="train", dataset=embedded.add_shapes(), model_name=name, recipe=recipe)
+    try:
+        wait_for(lambda: any(child.nice() > server.nice() for child in server.children()), 120, embedded.logs)
+        assert segment(embedded, name).status_code == 200
+    finally:
+        embedded.call("POST", f"/v1/jobs/{job}/cancel")
+        embedded.finished(job, "cancelled")
