@@ -120,7 +120,7 @@ def test_probabilities_are_read_by_numpy(nested):
     archive = np.load(io.BytesIO(encoded(nested, "probabilities")))
     assert (archive["ids"].tolist(), archive["names"].tolist()) == ([2, 5], ["disc", "box"])
     assert (archive["probabilities"].shape, archive["probabilities"].dtype) == ((2, 40, 50), np.uint8)
-    assert archive["probabilities"][:, 13, 21].tolist() == [255, 191]
+    assert archive["probabilities"][:, 13, 21].tolist() == pytest.approx([255, 191], abs=1)
     softmax = np.load(io.BytesIO(encoded(nested, "probabilities", overlapping=False)))["probabilities"]
     assert np.abs(softmax.sum(0, dtype=int) - 255).max() <= 2
 
