@@ -1,6 +1,7 @@
 """One tar file that holds a home's files and its database, as SQLite whichever kind the service uses."""
 
 import os
+import shutil
 import tarfile
 import tempfile
 from contextlib import closing, suppress
@@ -58,15 +59,14 @@ def restore_backup(settings: Settings, archive: Path) -> None:
         closing(Backend(settings)) as backend,
         tempfile.TemporaryDirectory(dir=backend.home.scratch) as scratch,
     ):
-        home, unpacked = backend.home, Home(Path(scratch))
+        home, unpacked = backend.home, Home(Path(scratch).resolve())
         schema.upgrade(backend.database.engine)
         with backend.database.engine.connect() as connection:
             has_rows = any(connection.execute(select(table).limit(1)).first() for table in _TABLES)
         if has_rows or any(any(folder.iterdir()) for folder in (home.datasets, home.jobs, home.models)):
             raise InputError("this home or its database holds data already; restore into a new SEGSERVE_HOME")
         try:
-            with tarfile.open(archive) as tar:
-                tar.extractall(scratch, filter="data")
+            _unpack(archive, unpacked.root)
         except tarfile.TarError as error:
             raise InputError(f"{archive} is damaged, or is not a segserve backup") from error
         if not unpacked.database_file.exists():
@@ -93,6 +93,20 @@ def damaged_files(database: Database, home: Home) -> list[str]:
         for path, sha256 in expected.items()
         if not path.is_file() or checksum(path) != sha256
     ]
+
+
+def _unpack(archive: Path, folder: Path) -> None:
+    """Plain files only, and only into the folder. tarfile's own filter is missing from Debian 12's Python."""
+    with tarfile.open(archive) as tar:
+        for entry in tar:
+            path = (folder / entry.name).resolve()
+            if not path.is_relative_to(folder):
+                raise tarfile.ExtractError(entry.name)
+            if entry.isfile() and (source := tar.extractfile(entry)):
+                path.parent.mkdir(parents=True, exist_ok=True)
+                path.touch(entry.mode & 0o644 | 0o600)
+                with path.open("wb") as target:
+                    shutil.copyfileobj(source, target)
 
 
 def _snapshot(database: Database, into: Home) -> None:

@@ -4,6 +4,7 @@ import hashlib
 import stat
 import subprocess
 import sys
+import tarfile
 
 import httpx
 import pytest
@@ -117,6 +118,14 @@ def test_a_backup_of_a_running_service_restores_onto_the_other_database(
     assert "stored files" not in failed_checks(settings)
     next((settings.home / "models").iterdir()).write_bytes(b"altered")
     assert "restore a backup" in failed_checks(settings)["stored files"]
+
+
+def test_a_backup_cannot_write_outside_its_home(tmp_path):
+    with tarfile.open(tmp_path / "backup.tar", "w") as archive:
+        archive.addfile(tarfile.TarInfo("../../../escaped"))
+    with pytest.raises(InputError, match="not a segserve backup"):
+        restore_backup(Settings(home=tmp_path / "home"), tmp_path / "backup.tar")
+    assert not (tmp_path / "escaped").exists()
 
 
 def test_the_doctor_names_what_is_unreachable(distributed, tmp_path):

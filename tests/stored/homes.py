@@ -1,7 +1,7 @@
 """The homes that releases left, one archive for each. `make_home.py` writes them; none ever changes."""
 
 import json
-import tarfile
+import shutil
 from pathlib import Path
 
 from packaging.version import Version
@@ -14,6 +14,5 @@ NEWEST = RELEASES[-1]
 
 def unpack(release, folder):
     """Leaves `home/`, `image.png` and its `mask.png` in the folder, and gives what that release answered."""
-    with tarfile.open(FOLDER / f"{release}{SUFFIX}") as archive:
-        archive.extractall(folder, filter="data")
+    shutil.unpack_archive(FOLDER / f"{release}{SUFFIX}", folder)
     return json.loads((folder / "answers.json").read_text())

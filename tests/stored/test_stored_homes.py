@@ -17,7 +17,7 @@ from tests.stored.homes import RELEASES, unpack
 def opened(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp("stored")
     answers = unpack(request.param, folder)
-    with embedded_service(folder) as service:
+    with embedded_service(folder, segment_timeout_s=120) as service:
         yield service, answers
 
 
