@@ -114,10 +114,10 @@ def test_a_model_is_exported_as_onnx(beside, job):
     assert [output.name for output in onnx.load(beside.folder / file).graph.output] == ["mask", "logits"]
 
 
-def test_masks_learned_from_tags_become_a_marked_dataset_that_trains(beside, tag_job):
+def test_a_models_masks_become_a_marked_dataset_that_trains(beside, job):
     name = unique("drafts")
-    printed = beside.run("label", tag_job["model"]["name"], name, "--output", "first.zip")
-    assert f"{name}: 48 images (48 train), 3 classes, model-labelled" in printed
+    printed = beside.run("label", job["model"]["name"], name, "--output", "first.zip")
+    assert f"{name}: 20 images (20 train), 3 classes, model-labelled" in printed
     assert beside.run("download", name).strip() == f"{name}.zip"
     for file in ("first.zip", f"{name}.zip"):
         assert "SegmentationClass/synthetic_000.png" in zipfile.ZipFile(beside.folder / file).namelist()

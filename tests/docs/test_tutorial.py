@@ -2,6 +2,7 @@ import os
 import re
 
 import numpy as np
+import pytest
 from PIL import Image
 
 from segcore.data.synthetic import draw_shapes
@@ -9,6 +10,7 @@ from tests.docs.pages import TUTORIAL, blocks, run_script
 from tests.services import free_port
 
 
+@pytest.mark.timeout(600)
 def test_the_tutorial_runs_as_written_from_nothing(tmp_path):
     folder = tmp_path / "work"
     folder.mkdir()
