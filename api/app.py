@@ -35,6 +35,7 @@ from .routes import (
 from .watching import JobWatch
 
 ROUTERS = [
+    segment.router,  # Routes are tried in order, and this one is called most.
     datasets.router,
     samples.router,
     uploads.router,
@@ -43,7 +44,6 @@ ROUTERS = [
     events.router,
     runs.router,
     models.router,
-    segment.router,
     bundles.router,
     access.router,
     system.router,

@@ -10,7 +10,8 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import Response
 from pydantic import BaseModel, ValidationError
 from pydantic_core import to_json
-from sqlalchemy.exc import OperationalError
+from sqlalchemy.exc import DBAPIError, OperationalError
+from sqlalchemy.exc import TimeoutError as PoolTimeout
 from starlette.exceptions import HTTPException
 
 from segcore.errors import InputError
@@ -63,8 +64,9 @@ def problem_for(error: Exception) -> Response:
             return problem_for(error.__cause__)
         mend = "; /docs lists the calls" if error.status_code in (404, 405) else ""
         return problem(error.status_code, f"{error.detail}{mend}", error.headers)
-    if isinstance(error, OperationalError):
-        logger.warning("The database refused a request: %s", error.orig)
+    was_cut_off = isinstance(error, DBAPIError) and error.connection_invalidated
+    if was_cut_off or isinstance(error, OperationalError | PoolTimeout):
+        logger.warning("The database refused a request: %s", getattr(error, "orig", error))
         return problem_for(errors.Unavailable("the database is unreachable or full; see the service's log"))
     if errors.is_disk_full(error):
         return problem(507, errors.DISK_FULL)
