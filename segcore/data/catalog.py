@@ -58,6 +58,7 @@ def number_classes(
     names: dict[str, str] = {}
     for source in sources:
         name = next((new for old, new in options.rename.items() if source.is_called(old)), source.name)
+        name = name.replace("\0", "")  # Fixed-width exports pad with it, and PostgreSQL cannot store it.
         by_default = is_void(name) or (source.ignored and name == source.name)
         asked, kept = (
             any(source.is_called(term) or fold(str(term)) == fold(name) for term in terms)
@@ -69,7 +70,7 @@ def number_classes(
             ids[source.value] = IGNORE
         else:
             merged.setdefault(fold(name), []).append(source)
-            names.setdefault(fold(name), name.replace("\0", ""))  # PostgreSQL cannot store it.
+            names.setdefault(fold(name), name)
     if len(merged) > IGNORE:
         merged = {key: group for key, group in merged.items() if any(source.occurs for source in group)}
     numbers = _keep_previous(merged, previous) if previous else _first_numbers(merged)

@@ -225,6 +225,12 @@ def test_fuse_colours_are_named_by_overlap_and_not_by_the_files_colours(tmp_path
     np.testing.assert_array_equal(np.array(labels(dataset))[:, 1:], np.array(TRUTHS)[:, 1:])
 
 
+def test_a_name_padded_with_nul_is_the_same_class(tmp_path):
+    files = {"a.jpg": photo(0), "b.jpg": photo(1), "tags.csv": "image,tags\na.jpg,cat\0\nb.jpg,cat"}
+    dataset = scan(write(tmp_path, files))
+    assert (classes(dataset), dataset.classes[1].images) == ({0: "background", 1: "cat"}, 2)
+
+
 def test_one_folder_a_class_gives_tags(tmp_path):
     folders = ["train/cat", "train/dog", "val/cat", "val/dog"]
     dataset = scan(write(tmp_path, {f"pets/{folder}/1.jpg": photo(n) for n, folder in enumerate(folders)}))
