@@ -13,12 +13,12 @@ from pathlib import Path
 from segcore.errors import InputError
 from segcore.images import SUFFIXES
 from segcore.inference.evaluation import as_text_cell
-from segcore.read_ahead import read_ahead
 from segcore.inference.files import replacing
 from segcore.inference.formats import find_format
 from segcore.inference.options import PredictOptions
 from segcore.inference.predictor import Predictor
 from segcore.inference.rendering import render
+from segcore.read_ahead import read_ahead
 
 logger = logging.getLogger(__name__)
 

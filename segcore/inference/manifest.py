@@ -26,6 +26,8 @@ class Manifest(BaseModel):
     overlapping: bool = False
     thresholds: list[Threshold] | None = None
     """For overlapping classes, the probability above which each output counts. The default is 0.5."""
+    temperature: float = Field(default=1, ge=0.1, le=10)
+    """Logits are divided by this to give probabilities."""
     recipe: dict[str, Any] = {}
     dataset_fingerprint: str = ""
     precision: Precision = "float"

@@ -42,4 +42,4 @@ class PredictOptions(BaseModel):
                 known = ", ".join(info.name for info in classes)
                 raise InputError(f"There is no class {name!r} to set a threshold for. Choose from: {known}.")
             levels[outputs[name]] = level
-        return [math.log(level / (1 - level)) for level in levels]
+        return [manifest.temperature * math.log(level / (1 - level)) for level in levels]

@@ -20,6 +20,10 @@ from segcore.weak.evidence import Evidence
 MAX_RESULT_BYTES = 2 * 1024**3
 """The most that one array with a plane for each class may take."""
 _FEW_VALUES = 1 << 20
+_LOGIT_LEVELS = (np.arange(256) - 127.5) / 20
+_PROBABILITY_LEVELS = 255 / (1 + np.exp(-_LOGIT_LEVELS))
+_FROM_LOGIT_LEVEL = _PROBABILITY_LEVELS.round().astype(np.uint8)
+_TO_LOGIT_LEVEL = np.abs(_PROBABILITY_LEVELS - np.arange(256)[:, None]).argmin(axis=1).astype(np.uint8)
 
 
 @dataclass
@@ -68,7 +72,12 @@ class Prediction:
         """[outputs, H, W]; 255 is certainty."""
         planes = new_planes(len(self.manifest.output_classes), self.size)
         for output, plane in enumerate(planes):
-            cv2.resize(self.coarse_probability(output), self.size, dst=plane)
+            coarse = self.coarse_probability(output)
+            if self.manifest.overlapping:
+                # As the mask's edges are found. Interpolated probabilities would blur a speck into a blob.
+                cv2.LUT(cv2.resize(cv2.LUT(coarse, _TO_LOGIT_LEVEL), self.size), _FROM_LOGIT_LEVEL, dst=plane)
+            else:
+                cv2.resize(coarse, self.size, dst=plane)
         return planes
 
     def plane(self, output: int) -> Bytes:
@@ -109,7 +118,9 @@ def assemble(bands: Iterable[Band], size: Size, manifest: Manifest, options: Pre
         if options.probabilities:
             if probabilities is None:
                 probabilities = new_planes(outputs, (band_columns, band.total_rows))
-            probabilities[:, band.top : band.top + band_rows] = _to_255ths(band.logits, manifest.overlapping)
+            probabilities[:, band.top : band.top + band_rows] = _to_255ths(
+                band.logits / manifest.temperature, manifest.overlapping
+            )
     return Prediction(manifest, labels, probabilities)
 
 

@@ -145,9 +145,9 @@ class Predictor:
     def tag_scores(self, image: Image) -> Floats:
         """The probability of each class after the background: its highest in any window."""
         pixels, _, windows = self.prepare(image)
-        width, height = windows.size
-        tiles = (pixels[top:, left:][:height, :width] for top in windows.tops for left in windows.lefts)
-        return np.asarray(np.max([self.explainer().tag_scores(tile) for tile in tiles], axis=0))
+        return np.asarray(
+            np.max([self.explainer().tag_scores(tile) for tile in windows.tiles(pixels)], axis=0)
+        )
 
     def explainer(self) -> "ExplainingEngine":
         """Loaded when first asked for, since a compiled model's masks need no PyTorch."""

@@ -45,10 +45,15 @@ def detect_hardware(device: str = "auto") -> Hardware:
         device = "cuda" if torch.cuda.is_available() else "cpu"
     if device == "cpu":
         return Hardware(device, torch.get_num_threads())
-    if not (device.startswith("cuda") and torch.cuda.is_available()):
+    if device not in _cuda_devices():
         raise InputError(f'The device {device!r} is not available. Use "auto" or "cpu".')
     free_bytes, _ = torch.cuda.mem_get_info(device)
     return Hardware(device, torch.get_num_threads(), torch.cuda.is_bf16_supported(False), free_bytes)
+
+
+def _cuda_devices() -> list[str]:
+    numbered = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
+    return ["cuda", *numbered] if torch.cuda.is_available() else []
 
 
 def tune_process(hardware: Hardware) -> None:

@@ -20,7 +20,7 @@ Side = Annotated[int, Field(ge=32, le=4096)]
 Share = Annotated[float, Field(ge=0, le=1)]
 Weight = Annotated[float, Field(ge=0, le=1000)]
 Zoom = Annotated[float, Field(ge=0.2, le=5)]
-LossName = Literal["cross_entropy", "focal", "dice", "tversky"]
+LossName = Literal["cross_entropy", "balanced", "focal", "dice", "tversky"]
 SIZE_FIELDS = ("size", "pixels", "scale")
 _ONLY_FOR_MASKS = {
     "outputs", "patch", "rotation", "color", "foreground", "paste", "mosaic", "loss", "gamma",
@@ -80,6 +80,8 @@ class Recipe(NetworkSpec):
     """By class name; the others weigh 1. A class of weight 0 is ignored in training."""
     unscored: list[str] = Field(default=[], max_length=255)
     """Names of classes to leave out of mean scores."""
+    temperature: float = Field(default=1, ge=0.1, le=10)
+    """Served logits are divided by this to give probabilities. It changes no mask."""
     loss_stride: Literal[1, 2, 4] = 1
     """Compute the loss on a grid this many times coarser than the crop."""
 
@@ -172,8 +174,8 @@ def split_for(
         raise InputError(f"Training on tags has no use for {', '.join(unused)}. Take that out of the recipe.")
     if not from_tags and test_dataset and test_dataset.kind == "tags":
         raise InputError("The test dataset has only tags. Scoring a model trained on masks needs masks.")
-    if not from_tags and sum(info.pixels > 0 for info in dataset.classes) < 2:
-        raise InputError(f"Training needs pixels of at least two classes, and the masks show only {names}.")
+    if not from_tags and len(shown := [info.name for info in dataset.classes if info.pixels]) < 2:
+        raise InputError(f"Training needs pixels of at least two classes, and the masks show only {shown}.")
     if unknown := sorted({*recipe.class_weights, *recipe.unscored} - set(names)):
         raise InputError(f"The recipe names the classes {unknown}, but the dataset has {names}.")
     splits = plan_splits(

@@ -1,6 +1,6 @@
 """What the networks that learn from tags share."""
 
-from typing import Any
+from typing import Self
 
 import torch
 from torch import Tensor, nn
@@ -26,7 +26,7 @@ class TagNetwork(HeadedNetwork):
 
     decoder: TagHeads
 
-    def for_explaining(self) -> Any:
+    def for_explaining(self) -> Self:
         """This network, or a copy that is made ready for `explain`."""
         return self
 
@@ -35,11 +35,13 @@ class TagNetwork(HeadedNetwork):
         raise NotImplementedError
 
 
-def peaks_of(head: str, maps: Tensor, tags: Tensor, kept: Tensor | None = None) -> list[Peak]:
-    """The strong peaks of the `maps` [classes, h, w] whose `tags` are true."""
+def peaks_of(head: str, maps: Tensor, tags: Tensor, kept: Tensor | None = None) -> list[list[Peak]]:
+    """The strong peaks of each of the `maps` [classes, h, w] whose `tags` are true."""
     _, rows, columns = maps.shape
     return [
-        Peak(head, tag, ((column + 0.5) / columns, (row + 0.5) / rows), float(maps[tag, row, column]))
+        [
+            Peak(head, tag, ((column + 0.5) / columns, (row + 0.5) / rows), float(maps[tag, row, column]))
+            for row, column in strong_peaks(maps[tag], kept)
+        ]
         for tag in torch.nonzero(tags)[:, 0].tolist()
-        for row, column in strong_peaks(maps[tag], kept)
     ]

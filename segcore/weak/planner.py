@@ -17,7 +17,7 @@ _FEATURE_SHARE = 0.7
 """Of the budget."""
 _LONGEST_DEFAULT_MINUTES = 15
 _HEAD_MINUTES = 2
-_STEPS = 2400
+_STEPS = 2100
 
 
 def default_seconds(task: RunTask, hardware: Hardware) -> int:
@@ -37,15 +37,21 @@ def choices(task: RunTask, hardware: Hardware, seconds: float, stated: dict[str,
 
 def _prm(hardware: Hardware) -> Iterator[Choice]:
     if hardware.on_gpu:
-        yield {"size": (448, 448)}, "A GPU trains the backbone, at the published size."
+        yield (
+            {"encoder": "resnet50.a1_in1k", "size": (448, 448)},
+            "A GPU trains it all, at the published size.",
+        )
     else:
         yield {"frozen_stride": 32}, "On a CPU the backbone would train for days, so its features are cached."
-        yield {"size": (320, 320)}, "Each peak costs a backward pass, which a CPU affords at this size."
+        yield (
+            {"encoder": "resnet50.a1_in1k", "size": (256, 256)},
+            "Each peak costs a backward pass, which a CPU affords at this size.",
+        )
 
 
 def _automatic(task: RunTask, affordable_tokens: float, served_tokens: float) -> Iterator[Choice]:
     yield (
-        {"encoder": TOKEN_ENCODER, "decoder": "tags", "width": 256, "pixels": _SERVED_TOKENS * TOKEN_SIDE**2},
+        {"encoder": TOKEN_ENCODER, "decoder": "tags", "pixels": _SERVED_TOKENS * TOKEN_SIDE**2},
         "Frozen self-supervised features already group an object's parts, so tags need only name them.",
     )
     each = affordable_tokens / _images(task)
@@ -64,8 +70,8 @@ def _automatic(task: RunTask, affordable_tokens: float, served_tokens: float) ->
         "The heads are small, and have learnt what they can after this many steps.",
     )
     yield (
-        {"schedule": "linear", "warmup": 0.02, "keep": "last"},
-        "Validation sees only tags, which cannot tell which epoch's masks are best.",
+        {"schedule": "linear", "warmup": 0.02, "keep": "last", "precision": "float"},
+        "Validation sees only tags, which cannot tell which epoch's masks are best, or what int8 costs them.",
     )
 
 

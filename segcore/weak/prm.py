@@ -1,6 +1,7 @@
 """Peak response maps from two exclusive classifiers, after "Weakly-supervised Semantic Segmentation using
 Exclusive Multi-Classifier Deep Learning Model" (2019)."""
 
+from itertools import zip_longest
 from typing import Any, Self
 
 import numpy as np
@@ -64,11 +65,13 @@ class ExclusiveHeads(TagHeads):
 
     def loss(self, features: Tensor, tags: Tensor, progress: float) -> Tensor:
         maps, seen = self(features, tags)
-        losses = [
-            F.binary_cross_entropy_with_logits(stimulate(maps[:, head], seen[:, head]), tags)
-            for head in range(1 if progress < _A_ALONE else len(self.heads))
-        ]
-        return torch.stack(losses).sum()
+        learning = 1 if progress < _A_ALONE else len(self.heads)
+        logits = stimulate(maps[:, :learning].flatten(0, 1), seen[:, :learning].flatten(0, 1))
+        # Summed over classes, or the published learning rate would shrink as classes are added.
+        total = F.binary_cross_entropy_with_logits(
+            logits, tags.repeat_interleave(learning, 0), reduction="sum"
+        )
+        return total / len(tags)
 
 
 class PrmNetwork(TagNetwork):
@@ -135,13 +138,12 @@ class PrmNetwork(TagNetwork):
 
 def _strongest(maps: Tensor, seen: Tensor, accepted: Tensor) -> list[Peak]:
     """The maps take turns, so that a class with many peaks does not crowd out another."""
-    turns: dict[tuple[str, int], int] = {}
-    ranked = []
-    for name, head_maps, kept in zip(_HEAD_NAMES, maps, seen, strict=False):
-        for peak in peaks_of(name, head_maps, accepted, kept[None]):
-            turn = turns[name, peak.tag] = turns.get((name, peak.tag), 0) + 1
-            ranked.append((turn, -peak.height, len(ranked), peak))
-    return [peak for *_, peak in sorted(ranked)[:_MOST_PEAKS]]
+    by_map = [
+        peaks
+        for name, head_maps, kept in zip(_HEAD_NAMES, maps, seen, strict=False)
+        for peaks in peaks_of(name, head_maps, accepted, kept[None])
+    ]
+    return [peak for turn in zip_longest(*by_map) for peak in turn if peak][:_MOST_PEAKS]
 
 
 def _one_at(peak: Peak, maps: Tensor) -> Tensor:

@@ -52,7 +52,7 @@ def _plan(request: JobRequest, dataset: Dataset, test_dataset: Dataset | None) -
         )
     if isinstance(request, TuneRequest):
         if dataset.kind == "tags":
-            raise InputError("tuning compares trials on validation masks, and this dataset has only tags")
+            raise InputError("tuning compares trials on masks, and this dataset has tags but no masks")
         splits = split_for(request.recipe, dataset, folds=None, seed=request.seed)
         if not splits.folds[0].val:
             raise InputError(
