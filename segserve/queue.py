@@ -18,6 +18,13 @@ QueueName = Literal["train", "infer", "data"]
 QUEUES: tuple[QueueName, ...] = get_args(QueueName)
 STEP_TASK = "segserve.step"
 _BROKER_ERRORS = (OperationalError, RedisError, OSError)
+_REDIS_OPTIONS = {
+    "socket_timeout": 5,
+    "socket_connect_timeout": 2,
+    "max_retries": 0,
+    # Otherwise taking a message is also a write, which a full Redis refuses, and the worker exits.
+    "ack_emulation": False,
+}
 
 
 def celery_app(settings: Settings) -> Celery:
@@ -33,11 +40,8 @@ def celery_app(settings: Settings) -> Celery:
         broker_url=url,
         # Left to itself, kombu accepts any certificate. Options in the URL take the place of these.
         broker_use_ssl=url.startswith("rediss:") and {"ssl_cert_reqs": ssl.CERT_REQUIRED},
-        broker_transport_options=(
-            {"polling_interval": 0.003}
-            if in_memory
-            else {"socket_timeout": 5, "socket_connect_timeout": 2, "max_retries": 0}
-        ),
+        broker_transport_options={"polling_interval": 0.003} if in_memory else _REDIS_OPTIONS,
+        broker_channel_error_retry=True,
         broker_connection_retry_on_startup=True,
         broker_connection_max_retries=None,
         accept_content=["json"],

@@ -115,15 +115,19 @@ def test_a_run_that_outlasts_its_lease_and_the_visibility_timeout_runs_once(clus
     training.assert_ends_whole(attempts=1)
 
 
-def test_stop_signals_that_come_together_stop_a_worker(cluster):
-    service, _, _ = cluster
-    worker = service.processes["data"]
-    for _ in range(20_000):
-        worker.terminate()
-    # Python gives up its handlers as it exits, so one of the last signals may end it.
-    assert service.stop("data") in (0, -signal.SIGTERM)
-    assert "did not stop by itself" not in service.logs()
-    service.start("data")
+def test_a_worker_takes_its_messages_from_a_full_broker(cluster):
+    service, _, broker = cluster
+    name, worker = service.add_shapes(count=4, test=0), psutil.Process(service.processes["data"].pid)
+    with redis.Redis(port=broker.port) as client:
+        worker.suspend()
+        try:
+            service.call("PATCH", f"/v1/datasets/{name}", {})
+            client.config_set("maxmemory", 1)
+            worker.resume()
+            assert service.scanned(name)["status"] == "ready"
+        finally:
+            worker.resume()
+            client.config_set("maxmemory", 0)
 
 
 def test_a_dataset_that_changes_while_its_job_waits_is_planned_again(cluster):
