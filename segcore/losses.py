@@ -10,7 +10,6 @@ from torch import Tensor, nn
 from segcore.classes import IGNORE
 
 _SMOOTHING = 1e-6
-_LEAST_SHARE = 0.002
 
 
 @dataclass(frozen=True)
@@ -25,8 +24,6 @@ class _Agreement:
     """Per class, the probability summed over its true pixels."""
     claimed: Tensor
     true: Tensor
-    class_surprise: Tensor
-    """Per class, the surprise summed over the answers that it is held to."""
 
 
 def _softmax_agreement(logits: Tensor, target: Tensor, class_weights: Tensor) -> _Agreement:
@@ -42,21 +39,18 @@ def _softmax_agreement(logits: Tensor, target: Tensor, class_weights: Tensor) ->
         overlap=zeros.scatter_add(0, flat_index, ((-surprise).exp() * valid).flatten()),
         claimed=(log_probabilities.exp() * valid[:, None]).sum((0, 2)),
         true=zeros.scatter_add(0, flat_index, valid.flatten().float()),
-        class_surprise=zeros.scatter_add(0, flat_index, (surprise * valid).flatten()),
     )
 
 
 def _sigmoid_agreement(logits: Tensor, target: Tensor, class_weights: Tensor) -> _Agreement:
     logits, valid, true = logits.contiguous(), target != IGNORE, (target == 1).float()
     probabilities = logits.sigmoid() * valid
-    surprise = F.binary_cross_entropy_with_logits(logits, true, reduction="none")
     return _Agreement(
-        surprise=surprise,
+        surprise=F.binary_cross_entropy_with_logits(logits, true, reduction="none"),
         weight=class_weights[:, None, None] * valid,
         overlap=(probabilities * true).sum((0, 2, 3)),
         claimed=probabilities.sum((0, 2, 3)),
         true=true.sum((0, 2, 3)),
-        class_surprise=(surprise * valid).sum((0, 2, 3)),
     )
 
 
@@ -80,7 +74,6 @@ class Loss(nn.Module):
         self.register_buffer("class_weights", torch.tensor(class_weights, dtype=torch.float32))
         table: dict[str, Callable[[_Agreement], Tensor]] = {
             "cross_entropy": lambda batch: _weighted_mean(batch.surprise, batch.weight),
-            "balanced": lambda batch: _balanced(batch, self.class_weights),
             "focal": lambda batch: _focal(batch, gamma),
             "dice": lambda batch: _tversky(batch, 0.5, self.class_weights),
             "tversky": lambda batch: _tversky(batch, recall_weight, self.class_weights),
@@ -96,12 +89,6 @@ class Loss(nn.Module):
 
 def _weighted_mean(values: Tensor, weights: Tensor) -> Tensor:
     return (values * weights).sum() / weights.sum().clamp_min(_SMOOTHING)
-
-
-def _balanced(batch: _Agreement, class_weights: Tensor) -> Tensor:
-    """Cross-entropy for each true pixel of a class, so that a rare class counts as much as a common one."""
-    floor = _LEAST_SHARE * batch.surprise.numel() / len(class_weights)
-    return _weighted_mean(batch.class_surprise / (batch.true + floor), class_weights)
 
 
 def _focal(batch: _Agreement, gamma: float) -> Tensor:

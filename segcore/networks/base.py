@@ -4,12 +4,9 @@ from typing import Any
 
 import timm
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from segcore.networks.spec import NetworkSpec
-
-_STRONGEST_DETAIL = 2.5
 
 
 class Network(nn.Module):
@@ -23,7 +20,6 @@ class Network(nn.Module):
 
     def __init__(self, spec: NetworkSpec, outputs: int, encoder_options: dict[str, Any]) -> None:
         super().__init__()
-        self.contrast = spec.contrast
         self.register_buffer("mean", torch.zeros(1, 3, 1, 1))
         self.register_buffer("std", torch.full((1, 3, 1, 1), 255.0))
 
@@ -34,14 +30,7 @@ class Network(nn.Module):
             self.get_buffer(name).copy_(255 * values.view(1, 3, 1, 1))
 
     def normalise(self, images: Tensor) -> Tensor:
-        normalised = (images - self.mean) / self.std
-        if self.contrast == 1:
-            return normalised
-        coarse = F.avg_pool2d(F.avg_pool2d(normalised, 8), 5, 1, 2, count_include_pad=False)
-        surroundings = F.interpolate(coarse, normalised.shape[2:], mode="bilinear")
-        # Bounded, or a few strong edges would drown the faint detail in every BatchNorm.
-        detail = ((normalised - surroundings) * (self.contrast / _STRONGEST_DETAIL)).tanh()
-        return _STRONGEST_DETAIL * detail + surroundings / 2
+        return (images - self.mean) / self.std
 
     def forward(self, images: Tensor) -> Tensor:
         return self.logits(self.normalise(images))

@@ -43,8 +43,6 @@ class NetworkSpec(BaseModel):
     """Input pixels to a side of one logit, for the `pyramid` decoder."""
     depth: int = Field(default=5, ge=2, le=5)
     """How many times the encoder halves the image under the `pyramid` decoder."""
-    contrast: float = Field(default=1, ge=1, le=20)
-    """Magnify each pixel's difference from its surroundings this many times, before the encoder."""
     heads: Literal[1, 2] = 2
     """Classifiers of the `prm` decoder. With 1 it is the single-classifier baseline."""
 

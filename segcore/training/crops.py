@@ -10,7 +10,6 @@ from torch import Tensor
 from segcore.inference.arrays import Bytes, Size
 from segcore.training.cache import CachedSample, each_plane
 from segcore.training.color import jitter_colors
-from segcore.training.pasting import graft, paste
 from segcore.training.recipe import Recipe
 from segcore.training.sampling import Sampler
 from segcore.training.targets import Targets
@@ -46,13 +45,15 @@ class CropBatches:
         sampler = self._sampler
         _, cached, point = sampler.draw(random, sampler.draw_class(random, self._recipe.foreground))
         image, labels = self._crop(random, cached, point, stay_inside=True)
-        if sampler.rare_classes and random.random() < self._recipe.paste:
+        if sampler.rare_classes and labels.ndim == 2 and random.random() < self._recipe.paste:
             class_id = int(random.choice(sampler.rare_classes))
             _, cached, point = sampler.draw(random, class_id)
-            donor = self._crop(random, cached, point, stay_inside=False)
-            image = (
-                paste(image, labels, *donor, class_id) if labels.ndim == 2 else graft(image, labels, *donor)
-            )
+            donor, donor_labels = self._crop(random, cached, point, stay_inside=False)
+            pasted = donor_labels == class_id
+            # A soft edge, or the network would learn to look for the cut.
+            opacity = cv2.GaussianBlur(pasted.astype(np.float32), (3, 3), 0.6)
+            image = np.asarray(cv2.blendLinear(donor, image, opacity, 1 - opacity))
+            labels[pasted] = class_id
         return image, labels
 
     def _crop(

@@ -96,6 +96,7 @@ def choices(task: RunTask, hardware: Hardware, seconds: float, stated: dict[str,
     facts = _gather(task, hardware, seconds)
     if facts.overlapping:
         yield {"outputs": "sigmoid"}, "Classes overlap, so each has an output of its own."
+        yield {"temperature": 2}, "Dice makes sigmoids too sure, and 256 levels would then rank pixels badly."
     yield (
         {"loss": {"cross_entropy": 1, "dice": 1}},
         "Dice gives small classes their share; cross-entropy keeps probabilities meaningful.",

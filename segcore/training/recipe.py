@@ -20,7 +20,7 @@ Side = Annotated[int, Field(ge=32, le=4096)]
 Share = Annotated[float, Field(ge=0, le=1)]
 Weight = Annotated[float, Field(ge=0, le=1000)]
 Zoom = Annotated[float, Field(ge=0.2, le=5)]
-LossName = Literal["cross_entropy", "balanced", "focal", "dice", "tversky"]
+LossName = Literal["cross_entropy", "focal", "dice", "tversky"]
 SIZE_FIELDS = ("size", "pixels", "scale")
 _ONLY_FOR_MASKS = {
     "outputs", "patch", "rotation", "color", "foreground", "paste", "mosaic", "loss", "gamma",
