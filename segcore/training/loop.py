@@ -71,7 +71,8 @@ class Loop:
         learner.network.eval()
 
     def _goes_on_caching(self) -> bool:
-        self._report_progress()
+        if self._budget:
+            self._report_progress()
         return not self._observer.should_stop()
 
     def _report_progress(self) -> None:

@@ -63,7 +63,7 @@ class Observer:
         """Called before training, and again if the plan changes."""
 
     def progress(self, fraction: float) -> None:
-        """Called while setting up, from any thread, and after every step."""
+        """Called after every step. With a time budget, also while setting up, from any thread."""
 
     def epoch(self, record: EpochRecord) -> None:
         """After a resume, the epochs past the checkpoint come again. Raise to end the run."""

@@ -12,7 +12,7 @@ from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 _Module = TypeVar("_Module", bound=nn.Module)
 _LEAST_EXCITATION = 1e-10
-_PEAKS_AT_ONCE = 4
+_PEAKS_AT_ONCE = 2
 
 
 class _Redirect(torch.autograd.Function):
@@ -21,23 +21,21 @@ class _Redirect(torch.autograd.Function):
     generate_vmap_rule = True
 
     @staticmethod
-    def forward(inputs: Tensor, output: Tensor, layer: "RelevanceConv") -> Tensor:
+    def forward(inputs: Tensor, output: Tensor, shifted: Tensor, inverse: Tensor, layer: nn.Module) -> Tensor:
         return output.clone()
 
     @staticmethod
-    def setup_context(ctx: Any, arguments: tuple[Tensor, Tensor, "RelevanceConv"], output: Tensor) -> None:
-        inputs, _, ctx.layer = arguments
-        shifted = inputs.detach() - inputs.detach().min()
-        excitation = F.conv2d(shifted, ctx.layer.positive, **ctx.layer.geometry)
-        ctx.save_for_backward(shifted, torch.where(excitation < _LEAST_EXCITATION, 0, 1 / excitation))
+    def setup_context(ctx: Any, arguments: tuple[Any, ...], output: Tensor) -> None:
+        *_, shifted, inverse, ctx.layer = arguments
+        ctx.save_for_backward(shifted, inverse)
 
     @staticmethod
-    def backward(ctx: Any, relevance: Tensor) -> tuple[Tensor, None, None]:
+    def backward(ctx: Any, relevance: Tensor) -> tuple[Tensor | None, ...]:
         shifted, inverse = ctx.saved_tensors
         spread = torch.nn.grad.conv2d_input(  # type: ignore[no-untyped-call]
             shifted.shape, ctx.layer.positive, relevance * inverse, **ctx.layer.geometry
         )
-        return shifted * spread, None, None
+        return shifted * spread, None, None, None, None
 
 
 class RelevanceConv(nn.Module):
@@ -54,7 +52,11 @@ class RelevanceConv(nn.Module):
         }
 
     def forward(self, inputs: Tensor) -> Tensor:
-        output: Tensor = _Redirect.apply(inputs, self.convolution(inputs.detach()), self)  # type: ignore[no-untyped-call]
+        plain = inputs.detach()
+        shifted = plain - plain.min()
+        excitation = F.conv2d(shifted, self.positive, **self.geometry)
+        inverse = F.threshold_(excitation, _LEAST_EXCITATION, torch.inf).reciprocal_()
+        output: Tensor = _Redirect.apply(inputs, self.convolution(plain), shifted, inverse, self)
         return output
 
 

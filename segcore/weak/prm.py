@@ -26,7 +26,7 @@ _A_ALONE = 1 / 20
 """The first of the paper's 20 epochs: until A has learnt something, its erasing means nothing."""
 _MOST_PEAKS = 10
 """Each costs a backward pass through the whole network."""
-_ABSENT_LOGIT = -20
+_FIRST_LOGIT, _ABSENT_LOGIT = -5, -20
 
 
 class ExclusiveHeads(TagHeads):
@@ -47,6 +47,10 @@ class ExclusiveHeads(TagHeads):
         for layer in self.modules():
             if isinstance(layer, nn.Conv2d):
                 nn.init.kaiming_normal_(layer.weight)
+        # From a bias of 0, a head says "absent" through the strong features, which are the objects'. Every
+        # peak then lies on the background, and the head goes on to learn each class from its surroundings.
+        for head in self.heads:
+            nn.init.constant_(head.get_parameter("4.bias"), _FIRST_LOGIT)
 
     def forward(self, features: Tensor, tags: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """Maps [N, heads, classes, h, w], and the cells [N, heads, 1, h, w] that each head saw.

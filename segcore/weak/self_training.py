@@ -42,7 +42,7 @@ class SelfTrainedHeads(TagHeads):
             F.logsigmoid(self.tag_logits(features) + _TAG_LENIENCE), (1, 0), value=_BACKGROUND_BONUS
         )
         shares = among_tokens((self.masks(tokens) + prior[:, None]).softmax(-1), tokens, rounds=3)
-        return torch.unflatten(shares.transpose(1, 2), 2, features.shape[2:])
+        return shares.transpose(1, 2).reshape(features.shape[0], -1, *features.shape[2:])
 
     def tag_logits(self, features: Tensor) -> Tensor:
         return _pooled(self.tags(_as_tokens(features)))

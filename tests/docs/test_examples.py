@@ -56,6 +56,7 @@ def stage(embedded, tag_job, tuning_job):
     write_shapes(root / "voc-masks", count=4, seed=1, test=0)
     for name in ("football", "voc-masks"):
         embedded.register(name)
+    embedded.register("idrid", "football")
     shutil.make_archive(root / "cells", "zip", root / "voc-masks")
     (root / "new-frames").mkdir()
     for name in ("frame.jpg", "photo.jpg", "new-frames/1.jpg"):

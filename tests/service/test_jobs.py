@@ -95,7 +95,7 @@ def test_an_alias_protects_its_version(service, trained_model):
 @pytest.mark.parametrize(
     ("changes", "status", "cause"),
     [
-        ({"kind": "paint"}, 422, "train, tune, evaluate or predict"),
+        ({"kind": "paint"}, 422, "train, tune, evaluate, predict or label"),
         ({"dataset": "absent"}, 404, "no dataset 'absent'"),
         ({"test_dataset": "absent"}, 404, "no dataset 'absent'"),
         ({"init_from": "absent:1"}, 404, "no model 'absent'"),
@@ -115,7 +115,7 @@ def test_a_bad_request_names_its_cause_and_queues_nothing(service, trained_job, 
     assert service.get("/v1/jobs", limit=1)["items"][0]["id"] == newest
 
 
-def test_a_dataset_of_tags_is_refused_for_training(embedded):
+def test_a_dataset_of_tags_is_refused_for_tuning(embedded):
     name = unique("tags")
     folder = embedded.data_root / name
     write_shapes(folder, count=6, test=0)
@@ -124,7 +124,7 @@ def test_a_dataset_of_tags_is_refused_for_training(embedded):
     rows = [f"synthetic_00{number}.png,{'disc' if number % 2 else 'box'}" for number in range(6)]
     (folder / "tags.csv").write_text("\n".join(["image,tags", *rows]))
     assert embedded.register(name)["kind"] == "tags"
-    reply = embedded.http.post("/v1/jobs", json={"kind": "train", "dataset": name, "model_name": "refused"})
+    reply = embedded.http.post("/v1/jobs", json={"kind": "tune", "dataset": name, "trials": 1})
     assert_refused(reply, 422, "tags but no masks")
 
 

@@ -17,6 +17,7 @@ from segserve.errors import Busy, Conflict, NotFound
 from segserve.store import datasets, flow, jobs, models, runs, schema, steps
 from segserve.store.steps import LeaseLost
 from segserve.store.tables import Dataset, ModelVersion, Record, Status, Step
+from tests.serving.models import manifest
 
 
 def submit(session, kind="train", max_queued=10):
@@ -52,7 +53,10 @@ def state_of(backend, job_id):
 
 
 def add_version(session, name="cells", job_id=None):
-    return models.add_version(session, name, ModelVersion(manifest={}, size=1, sha256="", job_id=job_id))
+    described = manifest().model_dump(mode="json")
+    return models.add_version(
+        session, name, ModelVersion(manifest=described, size=1, sha256="", job_id=job_id)
+    )
 
 
 def test_the_migrations_build_exactly_the_tables(backend):

@@ -73,7 +73,7 @@ def test_a_compressed_archive_is_never_unpacked(tmp_path):
         read_manifest(tmp_path / "bomb")
 
 
-@pytest.mark.parametrize("kind", ["softmax", "sigmoid", "transformer"])
+@pytest.mark.parametrize("kind", ["softmax", "sigmoid", "transformer", "tags"])
 def test_onnx_gives_the_same_masks_in_plain_onnx_runtime(kind, tmp_path):
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     import onnxruntime
@@ -82,10 +82,12 @@ def test_onnx_gives_the_same_masks_in_plain_onnx_runtime(kind, tmp_path):
     described, network = manifest(), trained_network()
     if kind == "sigmoid":
         described, network = manifest(overlapping=True, thresholds=[0.45, 0.55]), build_network(SPEC, 2)
-    elif kind == "transformer":
-        spec = NetworkSpec(encoder="test_vit", decoder="tokens", width=8)
+    elif kind != "softmax":
+        spec = NetworkSpec(encoder="test_vit", decoder="tags" if kind == "tags" else "tokens", width=8)
         described = manifest({"pixels": 96 * 96, "multiple": 16}).model_copy(update={"network": spec})
         network = build_network(spec, 3)
+        for parameter in network.decoder.parameters():
+            torch.nn.init.normal_(parameter, std=0.1)
     write_bundle(tmp_path / "bundle", described, [network.state_dict()])
     export_onnx(tmp_path / "bundle", tmp_path / "model.onnx")
 

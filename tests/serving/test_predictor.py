@@ -85,6 +85,23 @@ def test_thresholds_come_from_the_request_then_the_model():
     assert areas(**{"5": 0.5}) == [128, 128]
 
 
+def test_a_temperature_softens_probabilities_and_thresholds_follow_them():
+    ramp = np.repeat(np.arange(256, dtype=np.uint8), 3).reshape(1, 256, 3)
+    predictor = colour_predictor(overlapping=True, temperature=2)
+    prediction = predictor.predict(ramp, PredictOptions(thresholds={"box": 0.9}))
+    expected = 255 / (1 + np.exp(-(np.arange(256) - 127.5) / 32))
+    assert np.abs(prediction.probabilities[0, 0] - expected).max() <= 2
+    assert prediction.planes.sum((1, 2)).tolist() == [128, (expected > 0.9 * 255).sum()]
+
+
+def test_a_specks_probabilities_are_as_wide_as_its_mask():
+    image = np.full((64, 64, 3), 40, np.uint8)
+    image[24:32, 24:32] = 170
+    prediction = colour_predictor(overlapping=True, stride=8).predict(image)
+    assert prediction.planes.any()
+    assert (prediction.probabilities > 127).sum() == pytest.approx(prediction.planes.sum(), rel=0.1)
+
+
 @pytest.mark.parametrize(
     ("overlapping", "options", "message"),
     [

@@ -14,7 +14,7 @@ from segcore.training.recipe import Recipe
 
 SPECS = [
     *(
-        NetworkSpec(encoder="test_vit" if name == "tokens" else "resnet10t", decoder=name)
+        NetworkSpec(encoder="test_vit" if name in ("tokens", "tags") else "resnet10t", decoder=name)
         for name in get_args(DecoderName)
     ),
     NetworkSpec(encoder="plain", decoder="unet"),
@@ -30,7 +30,8 @@ def test_contract(spec):
     network, images = build_network(spec, 3), torch.rand(2, 3, 64, 96) * 255
     logits = network(images)
     assert logits.shape[:2] == (2, 3)
-    assert 64 / logits.shape[2] == 96 / logits.shape[3] <= 8
+    # prm's logits are class maps, which its masks are not upsampled from.
+    assert 64 / logits.shape[2] == 96 / logits.shape[3] <= (32 if spec.decoder == "prm" else 8)
     logits.square().mean().backward()
     gradients = [parameter.grad for parameter in network.parameters() if parameter.grad is not None]
     assert gradients
