@@ -28,7 +28,7 @@ _SMALLEST_OBJECT = 100
 
 
 def automatic(client: Client) -> None:
-    _report(client, _train_on_photos(client, "auto", time_budget_s=720))
+    _report(client, _train_on_photos(client, "auto", time_budget_s=900))
 
 
 def prm(client: Client) -> None:

@@ -3,7 +3,6 @@
 from typing import Any
 
 import timm
-import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
@@ -58,4 +57,4 @@ class TokenNetwork(HeadedNetwork):
         encoder: Any = self.encoder
         patches: Tensor = encoder.forward_features(normalised)[:, encoder.num_prefix_tokens :]
         rows, columns = (side // self.multiple for side in normalised.shape[2:])
-        return torch.unflatten(patches, 1, (rows, columns)).permute(0, 3, 1, 2)
+        return patches.reshape(patches.shape[0], rows, columns, -1).permute(0, 3, 1, 2)

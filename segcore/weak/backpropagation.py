@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+from torch.nn.grad import conv2d_input
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 _Module = TypeVar("_Module", bound=nn.Module)
@@ -32,7 +33,7 @@ class _Redirect(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, relevance: Tensor) -> tuple[Tensor | None, ...]:
         shifted, inverse = ctx.saved_tensors
-        spread = torch.nn.grad.conv2d_input(  # type: ignore[no-untyped-call]
+        spread = conv2d_input(  # type: ignore[no-untyped-call]
             shifted.shape, ctx.layer.positive, relevance * inverse, **ctx.layer.geometry
         )
         return shifted * spread, None, None, None, None
@@ -55,7 +56,7 @@ class RelevanceConv(nn.Module):
         plain = inputs.detach()
         shifted = plain - plain.min()
         excitation = F.conv2d(shifted, self.positive, **self.geometry)
-        inverse = F.threshold_(excitation, _LEAST_EXCITATION, torch.inf).reciprocal_()
+        inverse = F.threshold(excitation, _LEAST_EXCITATION, torch.inf, inplace=True).reciprocal_()
         output: Tensor = _Redirect.apply(inputs, self.convolution(plain), shifted, inverse, self)
         return output
 

@@ -113,7 +113,7 @@ class PrmNetwork(TagNetwork):
             maps, seen = self.decoder(stages[-1])
             return maps[0], (seen[0], stages)
 
-        maps, pull_back, (seen, stages) = torch.func.vjp(look, self.normalise(image), has_aux=True)
+        maps, pull_back, (seen, stages) = torch.func.vjp(look, self.normalise(image), has_aux=True)  # type: ignore[misc]
         tag_logits = stimulate(maps[:1])[0]
         peaks = _strongest(maps, seen, tag_logits >= 0)
         head_maps, size = scaled(maps, seen), image.shape[-2:]
