@@ -135,9 +135,9 @@ def _report_load(service: Service, label: str, seconds: float = 4) -> None:
 
 
 def _first_step_s(service: Service, dataset: str, recipe: str) -> float:
-    """A run reports progress with its first training step."""
+    """With no time budget, a run reports progress with its first training step."""
     start = time.perf_counter()
-    job_id = service.submit(dataset=dataset, model_name="timed", recipe=recipe, time_budget_s=600)
+    job_id = service.submit(dataset=dataset, model_name="timed", recipe={"preset": recipe, "steps": 2000})
     job = service.wait_until(f"/v1/jobs/{job_id}", lambda job: job["finished_at"] or job["progress"])
     elapsed = time.perf_counter() - start
     assert not job["finished_at"], job["error"]

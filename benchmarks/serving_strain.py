@@ -25,7 +25,7 @@ WINDOWS = Preprocessing(scale=0.5, window=1024)
 
 def while_training(service: Service, images: list[bytes]) -> str:
     job = start_training(service, "busy", "auto", 180)
-    wait_for(lambda: service.get(f"/v1/jobs/{job}")["progress"] > 0)
+    wait_for(lambda: service.get(f"/v1/jobs/{job}")["progress"] > 0.04)  # Past the decoding.
     answers = target(service, "auto").one_at_a_time(images, 60)
     assert service.get(f"/v1/jobs/{job}")["status"] == "running"
     service.call("POST", f"/v1/jobs/{job}/cancel")
