@@ -59,10 +59,8 @@ def write_labelled(
         mask_file = folder / "SegmentationClass" / f"{stem}.png"
         if mask_file.exists():
             return
-        try:
+        with sample.named_in_errors():
             colors = colourise(predictor.predict(source, options).mask, classes)
-        except InputError as error:
-            raise InputError(f"{sample.name}: {error}") from error
         with replacing(folder / "JPEGImages" / (stem + suffix_of(sample.name))) as partial:
             shutil.copyfile(source, partial)
         with replacing(mask_file) as partial:
