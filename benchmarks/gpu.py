@@ -9,11 +9,12 @@ import logging
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from dataclasses import dataclass
+from multiprocessing import get_context
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import cv2
 import torch
@@ -26,7 +27,7 @@ from segcore.data.synthetic import draw_shapes, write_shapes
 from segcore.inference.batcher import Batcher
 from segcore.inference.evaluation import evaluate
 from segcore.inference.rendering import render
-from segcore.training.task import Observer, RunResult
+from segcore.training.task import Observer
 
 CLIENTS = 8
 TARGET_SPEEDUP = 2
@@ -42,26 +43,37 @@ class Scale:
     batch: int
     steps: int
     budgets_s: Sequence[float]
-    miou: float
+    mious: Sequence[float]
     requests: int
 
     def peer_s_recipe(self) -> dict[str, Any]:
-        """The peer's network, crops and loss, for our trainer."""
+        """The peer's network, resolution and loss, for our trainer."""
         return {
             "preset": "unet-resnet34-scratch",
             "encoder": self.encoder,
             "decoder": "smp-unet",
             "loss": {"cross_entropy": 1, "dice": 1},
             "size": (self.side, self.side),
-            "patch": self.side,
-            "batch": self.batch,
-            "steps": self.steps,
-            "epochs": 1,
         }
 
+    def work(self) -> dict[str, Any]:
+        return {"patch": self.side, "batch": self.batch, "steps": self.steps, "epochs": 1}
 
-FULL = Scale(96, (1920, 1080), "auto", "resnet34", 512, 16, 200, (4, 8, 16, 32, 64), 0.95, 800)
-SMALL = Scale(16, (128, 72), "tiny", "resnet18", 64, 2, 6, (1, 4), 0.5, 16)
+
+class Trial(NamedTuple):
+    seconds: float
+    miou: float
+
+
+class Figures(NamedTuple):
+    trained: dict[str, float]
+    """Images a second, by network."""
+    served: dict[str, float]
+    trials: list[Trial]
+
+
+FULL = Scale(96, (1920, 1080), "auto", "resnet34", 512, 16, 120, (2, 4, 8, 16), (0.95, 0.99), 400)
+SMALL = Scale(16, (128, 72), "tiny", "resnet18", 64, 2, 6, (1, 4), (0.5,), 16)
 
 
 class StepClock(Observer):
@@ -85,48 +97,73 @@ class StepClock(Observer):
         return time.perf_counter()
 
 
-def measure(scale: Scale, device: str, folder: Path) -> list[str]:
-    write_shapes(folder / "shapes", count=scale.images, size=scale.image_size, test=scale.images // 6)
-    dataset = scan_dataset(folder / "shapes")
-    peer = Peer(dataset, scale.encoder, scale.side, scale.batch, device)
+def measure_peer(scale: Scale, dataset: Dataset, device: str) -> Figures:
+    peer, clock = Peer(dataset, scale.encoder, scale.side, scale.batch, device), StepClock(device)
+    peer.train(clock.progress, steps=scale.steps)
+    served = _images_a_second(peer.segment, scale)
 
-    ours, theirs = StepClock(device), StepClock(device)
-    same_network = gpu_checks.train(dataset, scale.peer_s_recipe(), device, folder / "same", ours)
-    peer.train(theirs.progress, steps=scale.steps)
-    rates = (clock.steps_a_second * scale.batch for clock in (ours, theirs))
-    lines = [_compare("training images a second, the peer's network", *rates)]
-
-    runs: list[RunResult] = []
-
-    def our_miou(budget_s: float) -> float:
-        recipe = {"preset": scale.preset, "pretrained": False}
-        runs.append(gpu_checks.train(dataset, recipe, device, folder / f"{budget_s}", time_budget_s=budget_s))
-        return _test_miou(runs[-1], dataset, device)
-
-    def peer_miou(budget_s: float) -> float:
+    def trial(budget_s: float) -> Trial:
+        started = time.monotonic()
         peer.train(seconds=budget_s)
-        return peer.test_miou()
+        return Trial(time.monotonic() - started, peer.test_miou())
 
-    ours_s, theirs_s = (_seconds_to_accuracy(scale, miou) for miou in (our_miou, peer_miou))
-    lines.append(_compare(f"seconds to {scale.miou} test mIoU", ours_s, theirs_s, less_is_better=True))
-
-    scenes = (draw_shapes(scale.image_size, seed)[0] for seed in range(CLIENTS))
-    images = [cv2.imencode(".jpg", cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR))[1].tobytes() for pixels in scenes]
-    peer_rate = _images_a_second(peer.segment, images, scale.requests)
-    for name, run in {f"the {scale.preset} model": runs[-1], "the peer's network": same_network}.items():
-        rate = _images_a_second(_segmenter(run.bundle, device), images, scale.requests)
-        lines.append(_compare(f"JPEG to PNG mask a second, {CLIENTS} clients, {name}", rate, peer_rate))
-    return lines
+    return Figures({"": clock.steps_a_second * scale.batch}, {"": served}, _trials(scale, trial))
 
 
-def _test_miou(run: RunResult, dataset: Dataset, device: str) -> float:
-    names = [sample.name for sample in dataset.samples if sample.split == "test"]
-    return evaluate(segcore.load(run.bundle, device=device), dataset, names).metrics.miou or 0
+def measure_ours(scale: Scale, dataset: Dataset, device: str, folder: Path) -> Figures:
+    ours, trained, served = {"preset": scale.preset, "pretrained": False}, {}, {}
+    for name, recipe in {
+        "the peer's network": scale.peer_s_recipe(),
+        f"{scale.preset}'s network": ours,
+    }.items():
+        clock = StepClock(device)
+        run = gpu_checks.train(dataset, recipe | scale.work(), device, folder / name, clock)
+        trained[name] = clock.steps_a_second * scale.batch
+        served[name] = _images_a_second(_segmenter(run.bundle, device), scale)
+
+    def trial(budget_s: float) -> Trial:
+        run = gpu_checks.train(dataset, ours, device, folder / f"{budget_s}", time_budget_s=budget_s)
+        names = [sample.name for sample in dataset.samples if sample.split == "test"]
+        scores = evaluate(segcore.load(run.bundle, device=device), dataset, names).metrics
+        return Trial(run.seconds, scores.miou or 0)
+
+    return Figures(trained, served, _trials(scale, trial))
 
 
-def _seconds_to_accuracy(scale: Scale, miou_after: Callable[[float], float]) -> float | None:
-    """The least budget that reaches the score. Each is a run of its own, with a schedule fitted to it."""
-    return next((budget for budget in scale.budgets_s if miou_after(budget) >= scale.miou), None)
+def comparison(scale: Scale, ours: Figures, peer: Figures) -> Iterator[str]:
+    for name, rate in ours.trained.items():
+        yield _compare(f"training images a second, {name}", rate, peer.trained[""])
+    for name, rate in ours.served.items():
+        yield _compare(f"JPEG to PNG mask a second, {CLIENTS} clients, {name}", rate, peer.served[""])
+    for miou in scale.mious:
+        seconds = (
+            min((one.seconds for one in side.trials if one.miou >= miou), default=None)
+            for side in (ours, peer)
+        )
+        yield _compare(f"seconds to {miou} test mIoU", *seconds, less_is_better=True)
+
+
+def shapes(scale: Scale, folder: Path) -> Dataset:
+    write_shapes(folder, count=scale.images, size=scale.image_size, test=scale.images // 6)
+    return scan_dataset(folder)
+
+
+def _alone(measure: Callable[..., Figures], *arguments: Any) -> Figures:
+    """In one process, each side would be handed the kernels that cuDNN chose for the other."""
+    with ProcessPoolExecutor(1, get_context("spawn")) as process:
+        figures = process.submit(measure, *arguments).result()
+    print(figures, flush=True)
+    return figures
+
+
+def _trials(scale: Scale, trial: Callable[[float], Trial]) -> list[Trial]:
+    """Ever longer runs until the highest score is reached, each with a schedule fitted to its budget."""
+    trials = []
+    for budget_s in scale.budgets_s:
+        trials.append(trial(budget_s))
+        if trials[-1].miou >= max(scale.mious):
+            break
+    return trials
 
 
 def _segmenter(bundle: Path, device: str) -> Callable[[bytes], bytes]:
@@ -135,12 +172,14 @@ def _segmenter(bundle: Path, device: str) -> Callable[[bytes], bytes]:
     return lambda image: render(predictor, image, scheduler=lambda *turn: batcher.run(*turn)[0]).content
 
 
-def _images_a_second(segment: Callable[[bytes], bytes], images: list[bytes], count: int) -> float:
+def _images_a_second(segment: Callable[[bytes], bytes], scale: Scale) -> float:
+    scenes = (draw_shapes(scale.image_size, seed)[0] for seed in range(CLIENTS))
+    images = [cv2.imencode(".jpg", cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR))[1].tobytes() for pixels in scenes]
     with ThreadPoolExecutor(CLIENTS) as pool:
         for _ in ("warming up", "timed"):
             started = time.perf_counter()
-            list(pool.map(segment, images * (count // len(images))))
-    return count / (time.perf_counter() - started)
+            list(pool.map(segment, images * (scale.requests // len(images))))
+    return scale.requests / (time.perf_counter() - started)
 
 
 def _compare(what: str, ours: float | None, theirs: float | None, *, less_is_better: bool = False) -> str:
@@ -169,7 +208,10 @@ def main() -> None:
                 print(check, flush=True)
                 failures += not check.passed
         if arguments.only != "checks":
-            print(*measure(SMALL if device == "cpu" else FULL, device, Path(folder, "speed")), sep="\n")
+            scale = SMALL if device == "cpu" else FULL
+            dataset = shapes(scale, Path(folder, "shapes"))
+            ours = _alone(measure_ours, scale, dataset, device, Path(folder, "speed"))
+            print(*comparison(scale, ours, _alone(measure_peer, scale, dataset, device)), sep="\n")
     sys.exit(f"{failures} checks failed." if failures else 0)
 
 

@@ -7,18 +7,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-import segcore
+from segcore.cuda_graphs import RUNS_BEFORE_CAPTURE
 from segcore.data import Dataset, scan_dataset
 from segcore.data.synthetic import draw_shapes, write_shapes, write_tagged_shapes
 from segcore.errors import Interrupted
 from segcore.inference.bundle import load_network
-from segcore.inference.engines.cuda import RUNS_BEFORE_CAPTURE, CudaEngine
+from segcore.inference.engines.cuda import CudaEngine
+from segcore.inference.manifest import read_manifest
 from segcore.inference.options import PredictOptions
 from segcore.inference.predictor import Predictor
 from segcore.networks.spec import TAG_DECODERS
 from segcore.training.recipe import Recipe, split_for
 from segcore.training.run import train_run
 from segcore.training.task import EpochRecord, Observer, RunResult, RunTask
+from segcore.weak.engine import ExplainingEngine
 
 _COMMON = {"preset": "tiny", "steps": 60, "epochs": 4}
 _RESNET = {"encoder": "resnet18", "batch": 4, "learning_rate": 2e-3}
@@ -26,12 +28,12 @@ PATHS: dict[str, dict[str, Any]] = {
     "pyramid": {"color": 0.2, "mosaic": True, "paste": 0.3, "average": 0.2},
     "windows": {"outputs": "sigmoid", "scale": 2, "window": 96, "loss": {"focal": 1, "tversky": 1}},
     "unet": _RESNET | {"decoder": "unet"},
-    "smp": _RESNET | {"decoder": "smp-fpn", "frozen_stride": 4},
+    "smp": _RESNET | {"decoder": "smp-linknet", "frozen_stride": 4},
     "tokens": {"encoder": "test_vit", "decoder": "tokens", "learning_rate": 5e-3},
     "tags": {},
     "prm": {"preset": "prm", "encoder": "test_resnet", "pretrained": False, "size": (192, 192), "steps": 20},
 }
-# A GPU trains in bfloat16 and draws other random colours, so two runs drift apart as two seeds would.
+# A GPU trains in half precision and draws other random colours, so two runs drift apart as two seeds would.
 _LOSS_LIMIT, _SCORE_LIMIT = 0.15, 0.1
 _LOGIT_LIMIT, _PIXEL_LIMIT = 0.03, 0.005
 
@@ -102,12 +104,13 @@ def _check_path(dataset: Dataset, recipe: dict[str, Any], device: str, folder: P
     ours, theirs = (run.val.tags.aupr if run.val.tags else run.val.miou for run in (resumed, on_cpu))
     yield Check("validation score, stopped and resumed", abs(ours - theirs), _SCORE_LIMIT)
 
-    reference = segcore.load(resumed.bundle, device="cpu")
+    reference = Predictor.from_network(load_network(resumed.bundle), read_manifest(resumed.bundle))
     if reference.manifest.network.decoder != "prm":
         yield from check_engine(reference, CudaEngine(load_network(resumed.bundle), device))
     if dataset.kind == "tags":
-        image, predictors = draw_shapes()[0], (segcore.load(resumed.bundle, device=device), reference)
-        found, expected = (predictor.explain(image).evidence for predictor in predictors)
+        pixels = reference.prepare(draw_shapes()[0])[0]
+        explainers = (ExplainingEngine.load(resumed.bundle, 0, side) for side in (device, "cpu"))
+        found, expected = (explainer.run([pixels])[0] for explainer in explainers)
         yield Check("tag scores", np.abs(found.tag_scores - expected.tag_scores).max(), _LOGIT_LIMIT)
         gaps = [np.abs(found.maps[head] - maps).max() for head, maps in expected.maps.items()]
         yield Check("activation maps", max(gaps), _LOGIT_LIMIT)
@@ -127,7 +130,7 @@ def check_engine(on_cpu: Predictor, engine: CudaEngine) -> Iterator[Check]:
     found, expected = (np.stack([one.logits() for one in run]) for run in (outputs, on_cpu.engine.run(tiles)))
     yield Check("batched logits", np.abs(found - expected).max() / np.abs(expected).max(), _LOGIT_LIMIT)
     if engine.device.type == "cuda":
-        yield Check("batch shapes with no CUDA graph", 2 - len(engine.recordings), 0)
+        yield Check("batch shapes with no CUDA graph", 2 - len(engine.replayer.recordings), 0)
 
     on_device, image = Predictor(on_cpu.manifest, engine), draw_shapes((333, 250), 1)[0]
     for what, options in {

@@ -27,18 +27,21 @@ class _Agreement:
 
 
 def _softmax_agreement(logits: Tensor, target: Tensor, class_weights: Tensor) -> _Agreement:
-    count = logits.shape[1]
-    log_probabilities = logits.flatten(2).contiguous().log_softmax(1)
-    valid = (target != IGNORE).flatten(1)
-    index = target.flatten(1).long() * valid
+    log_probabilities = logits.contiguous().log_softmax(1)
+    valid = target != IGNORE
+    index = target.long() * valid
     surprise = -log_probabilities.gather(1, index[:, None])[:, 0]
-    zeros, flat_index = logits.new_zeros(count), index.flatten()
+
+    def sum_by_class(values: Tensor) -> Tensor:
+        # A sum for each row first: all pixels adding to the same few totals would queue for them.
+        return values.new_zeros(*index.shape[:2], logits.shape[1]).scatter_add(2, index, values).sum((0, 1))
+
     return _Agreement(
         surprise=surprise,
         weight=class_weights[index] * valid,
-        overlap=zeros.scatter_add(0, flat_index, ((-surprise).exp() * valid).flatten()),
-        claimed=(log_probabilities.exp() * valid[:, None]).sum((0, 2)),
-        true=zeros.scatter_add(0, flat_index, valid.flatten().float()),
+        overlap=sum_by_class((-surprise).exp() * valid),
+        claimed=(log_probabilities.exp() * valid[:, None]).sum((0, 2, 3)),
+        true=sum_by_class(valid.float()),
     )
 
 

@@ -1,6 +1,7 @@
 """A small generated dataset, for the demo and for tests."""
 
 from collections.abc import Collection
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import cv2
@@ -41,10 +42,14 @@ def write_shapes(
     """Write `count` pairs under images/ and masks/, and list the last `test` of them in test.txt."""
     folder = Path(folder)
     names = [f"synthetic_{number:03d}.png" for number in range(count)]
-    for number, name in enumerate(names):
+
+    def write(number: int) -> None:
         for subfolder, array in zip(("images", "masks"), draw_shapes(size, (seed, number)), strict=True):
             (folder / subfolder).mkdir(parents=True, exist_ok=True)
-            Image.fromarray(array).save(folder / subfolder / name, compress_level=1)
+            Image.fromarray(array).save(folder / subfolder / names[number], compress_level=1)
+
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(write, range(count)))
     (folder / "classes.txt").write_text("\n".join(CLASS_NAMES) + "\n")
     if test:
         (folder / "test.txt").write_text("\n".join(names[-test:]) + "\n")

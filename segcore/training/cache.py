@@ -3,7 +3,6 @@
 import hashlib
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -18,15 +17,6 @@ from segcore.inference.files import replacing
 from segcore.preprocessing import Preprocessing
 
 _POINTS_A_CLASS = 256
-
-
-@dataclass(frozen=True)
-class CachedSample:
-    pixels: Bytes
-    labels: Bytes
-    points: NDArray[np.int32]
-    """Rows of (class id, x, y): places where each class lies."""
-    working_size: Size
 
 
 class SampleCache:
@@ -46,26 +36,36 @@ class SampleCache:
             f"{reading} {preprocessing.model_dump_json(exclude={'window'})} {headroom}"
         )
 
-    def __getitem__(self, sample: Sample) -> CachedSample:
-        pixels = self.pixels(sample)
-        size = self._size(sample)
+    def fill(self, sample: Sample) -> None:
+        self.pixels(sample)
+        self.points(sample)
+
+    def labels(self, sample: Sample) -> Bytes:
         with sample.named_in_errors():
-            labels = self.array(
-                sample, "labels", lambda: resize_labels(load_labels(self.dataset, sample), size)
+            return self.array(
+                sample, "labels", lambda: resize_labels(load_labels(self.dataset, sample), self.size(sample))
             )
-        points = self.array(sample, "points", lambda: self._find_points(sample, labels))
-        return CachedSample(pixels, labels, points, self.preprocessing.working_size(sample.size))
+
+    def points(self, sample: Sample) -> NDArray[np.int32]:
+        """Rows of (class id, x, y): places where each class lies."""
+        labels = self.labels(sample)
+        return self.array(sample, "points", lambda: self._find_points(sample, labels))
 
     def pixels(self, sample: Sample, mirrored: bool = False) -> Bytes:
         with sample.named_in_errors():
-            pixels = self.array(sample, "pixels", lambda: self._read_pixels(sample, self._size(sample)))
+            pixels = self.array(sample, "pixels", lambda: self._read_pixels(sample, self.size(sample)))
         return pixels[:, ::-1] if mirrored else pixels
+
+    def size(self, sample: Sample) -> Size:
+        width, height = self.preprocessing.working_size(sample.size)
+        factor = max(1, min(self._headroom, sample.size[0] / width, sample.size[1] / height))
+        return round(width * factor), round(height * factor)
 
     def by_size(self, samples: Iterable[Sample]) -> dict[Size, list[Sample]]:
         """Samples whose pixels can be stacked into one batch."""
         groups: dict[Size, list[Sample]] = {}
         for sample in samples:
-            groups.setdefault(self._size(sample), []).append(sample)
+            groups.setdefault(self.size(sample), []).append(sample)
         return groups
 
     def has(self, sample: Sample, kind: str) -> bool:
@@ -84,11 +84,6 @@ class SampleCache:
 
     def _path(self, sample: Sample, kind: str) -> Path:
         return self._folder / f"{_digest(sample.name)}.{kind}.npy"
-
-    def _size(self, sample: Sample) -> Size:
-        width, height = self.preprocessing.working_size(sample.size)
-        factor = max(1, min(self._headroom, sample.size[0] / width, sample.size[1] / height))
-        return round(width * factor), round(height * factor)
 
     def _read_pixels(self, sample: Sample, size: Size) -> Bytes:
         path = self.dataset.image_path(sample)

@@ -19,10 +19,10 @@ from segcore.training.task import EpochRecord
 
 class Batches(Protocol):
     def cut(self, random: np.random.Generator, count: int) -> tuple[NDArray[Any], NDArray[Any]]:
-        """Inputs and targets that depend on `random` alone. Runs on the host, in any thread."""
+        """The makings of a batch, which depend on `random` alone. Runs on the host, in any thread."""
 
     def finish(self, inputs: Tensor, targets: Tensor, /) -> tuple[Tensor, Tensor]:
-        """Runs on the training device."""
+        """Inputs and targets from those. Runs on the training device."""
 
 
 @dataclass

@@ -2,13 +2,14 @@
 
 import ctypes
 import platform
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 
 from segcore.errors import InputError
+from segcore.half_precision import half_precision
 
 # Round figures for what a training step sustains. They only size a plan: the clock keeps the budget.
 _CORE_GFLOPS = 70
@@ -21,7 +22,6 @@ _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 class Hardware:
     device: str
     cores: int
-    bfloat16: bool = False
     gpu_bytes: int = 0
 
     @property
@@ -37,7 +37,7 @@ class Hardware:
         return min(self.cores, _MOST_LOADER_THREADS)
 
     def autocast(self) -> AbstractContextManager[Any]:
-        return torch.autocast(torch.device(self.device).type, torch.bfloat16, enabled=self.bfloat16)
+        return half_precision("cuda") if self.on_gpu else nullcontext()
 
 
 def detect_hardware(device: str = "auto") -> Hardware:
@@ -48,7 +48,7 @@ def detect_hardware(device: str = "auto") -> Hardware:
     if device not in _cuda_devices():
         raise InputError(f'The device {device!r} is not available. Use "auto" or "cpu".')
     free_bytes, _ = torch.cuda.mem_get_info(device)
-    return Hardware(device, torch.get_num_threads(), torch.cuda.is_bf16_supported(False), free_bytes)
+    return Hardware(device, torch.get_num_threads(), free_bytes)
 
 
 def _cuda_devices() -> list[str]:
@@ -58,9 +58,7 @@ def _cuda_devices() -> list[str]:
 
 def tune_process(hardware: Hardware) -> None:
     """Process-wide settings that make training faster."""
-    if hardware.on_gpu:
-        torch.backends.cudnn.benchmark = True
-    elif platform.libc_ver()[0] == "glibc":
+    if not hardware.on_gpu and platform.libc_ver()[0] == "glibc":
         # glibc would hand every large tensor back to the kernel, and fault it in again at the next step.
         libc = ctypes.CDLL(None)
         libc.mallopt(_M_MMAP_THRESHOLD, 32 << 20)

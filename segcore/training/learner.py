@@ -8,12 +8,15 @@ from functools import partial
 import torch
 from torch import Tensor, nn
 
+from segcore.cuda_graphs import Replayer
 from segcore.networks.base import Network
 from segcore.training.freezing import freeze_early_layers
 from segcore.training.hardware import Hardware
 from segcore.training.recipe import Recipe
 
 _MAX_GRADIENT_NORM = 5.0
+_FIRST_LOSS_SCALE = 4096.0
+"""From PyTorch's own, the first steps would overflow and be skipped."""
 _OPTIMISERS: dict[str, Callable[..., torch.optim.Optimizer]] = {
     "adamw": partial(torch.optim.AdamW, fused=True),
     "sgd": partial(torch.optim.SGD, momentum=0.9, foreach=True),
@@ -35,14 +38,28 @@ Objective = Callable[[Tensor, Tensor, float], Tensor]
 
 
 class Learner:
-    """`trained` is the part of the network that batches are fed to: all of it, or its decoder."""
+    """`trained` is the part of the network that batches are fed to: all of it, or its decoder.
+
+    With `replay`, a GPU records the step once. The objective must then take no notice of the progress.
+    """
 
     def __init__(
-        self, network: Network, trained: nn.Module, objective: Objective, recipe: Recipe, hardware: Hardware
+        self,
+        network: Network,
+        trained: nn.Module,
+        objective: Objective,
+        recipe: Recipe,
+        hardware: Hardware,
+        *,
+        replay: bool = False,
     ) -> None:
         self._objective, self._recipe, self._hardware = objective, recipe, hardware
         self.network = network.to(hardware.device, memory_format=torch.channels_last).eval()  # type: ignore[call-overload]
         self.trained = trained
+        self._progress, self._shapes = 0.0, torch.Size()
+        self._replays = replay
+        self._scaler = torch.amp.GradScaler("cuda", _FIRST_LOSS_SCALE, enabled=hardware.on_gpu)
+        self.replayer = Replayer(self._find_gradients)
         freezes = recipe.frozen_stride and trained is network
         self._frozen = freeze_early_layers(network, recipe.frozen_stride) if freezes else []
         self.averaged = copy.deepcopy(self.trained) if recipe.average else self.trained
@@ -67,15 +84,18 @@ class Learner:
             self.trained.train()
             for layer in self._frozen:
                 layer.eval()
-        self._optimiser.zero_grad()
-        with self._hardware.autocast():
-            loss = self._objective(inputs, targets, progress)
-        torch.autograd.backward(loss)
+        if inputs.shape != self._shapes:
+            # A recording of a batch that was too large would keep its memory.
+            self.replayer, self._shapes = Replayer(self._find_gradients), inputs.shape
+        self._progress = progress
+        loss = (self.replayer if self._replays else self._find_gradients)(inputs, targets)
+        self._scaler.unscale_(self._optimiser)
         nn.utils.clip_grad_norm_(self._parameters, _MAX_GRADIENT_NORM, foreach=True)
-        self._optimiser.step()
+        self._scaler.step(self._optimiser)
+        self._scaler.update()
         if self._recipe.average:
             self._update_average(min(1.0, advance / max(min(self._recipe.average, progress / 4), 1e-9)))
-        return loss.detach()
+        return loss
 
     def state(self) -> dict[str, dict[str, Tensor]]:
         moments = self._optimiser.state_dict()["state"]
@@ -102,6 +122,13 @@ class Learner:
             )
         self._optimiser.load_state_dict(self._optimiser.state_dict() | {"state": moments})
         torch.set_rng_state(state["random"]["cpu"])
+
+    def _find_gradients(self, inputs: Tensor, targets: Tensor) -> Tensor:
+        self._optimiser.zero_grad()
+        with self._hardware.autocast():
+            loss = self._objective(inputs, targets, self._progress)
+        torch.autograd.backward(self._scaler.scale(loss))
+        return loss.detach()
 
     @torch.no_grad()
     def _update_average(self, weight: float) -> None:

@@ -1,5 +1,6 @@
 """Learning from masks."""
 
+import math
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -10,21 +11,26 @@ from segcore.inference.evaluation import Evaluation, evaluate
 from segcore.inference.manifest import Manifest
 from segcore.inference.predictor import Predictor
 from segcore.training.course import Report, Verdict
+from segcore.training.crops import CropBatches
 from segcore.training.hardware import Hardware
 from segcore.training.pictures import write_cases
 from segcore.training.recipe import Recipe
 from segcore.training.report import write_report
+from segcore.training.resident_crops import ResidentCrops, table_shape
 from segcore.training.setup import build_parts
 from segcore.training.task import EpochRecord, RunTask
 from segcore.training.validation import quick_samples, quick_score
 
 _REPORT_SECONDS = 2.5
+_RESIDENT_SHARE = 0.25
+"""Of the GPU's memory. A larger dataset streams from the host."""
 
 
 class MaskCourse:
     def __init__(self, task: RunTask, recipe: Recipe, hardware: Hardware, parent: Manifest | None) -> None:
         self.parts = build_parts(task, recipe, hardware, parent)
         self._dataset, self._recipe = task.dataset, recipe
+        self._source = self.parts.batches
 
     def fill_cache(self, go_on: Callable[[], bool], deadline: float) -> None:
         """What is left is decoded when first drawn."""
@@ -35,12 +41,14 @@ class MaskCourse:
 
         def decode(sample: Sample) -> None:
             if has_time():
-                parts.cache[sample]
+                parts.cache.fill(sample)
 
         with ThreadPoolExecutor(parts.hardware.loader_threads) as pool:
             list(pool.map(decode, [*parts.train, *quick_samples(parts)]))
         if parts.tokens:
             parts.tokens.fill(parts.train, self._recipe.mirrorings, has_time)
+        elif isinstance(self._source, CropBatches) and self._fits_on_gpu(self._source) and has_time():
+            parts.batches = ResidentCrops(self._source, parts.train, parts.hardware)
 
     def validate(self, folder: Path) -> Verdict:
         score = quick_score(self.parts)
@@ -56,11 +64,16 @@ class MaskCourse:
 
     def report(self, folder: Path, history: Sequence[EpochRecord]) -> Report:
         evaluation = self._evaluate(self.parts.val)
-        artifacts = write_report(folder, self.parts, history, evaluation)
+        artifacts = write_report(folder, self.parts, self._source, history, evaluation)
         if evaluation is None:
             return Report(None, artifacts)
         scores = {name: one.miou for name, one in evaluation.per_image.items() if one.miou is not None}
         return Report(evaluation.metrics, artifacts, scores)
+
+    def _fits_on_gpu(self, crops: CropBatches) -> bool:
+        return (
+            math.prod(table_shape(crops, self.parts.train)) < _RESIDENT_SHARE * self.parts.hardware.gpu_bytes
+        )
 
     def _evaluate(self, samples: list[Sample]) -> Evaluation | None:
         predictor = Predictor.from_network(self.parts.learner.network, self.parts.manifest)

@@ -20,9 +20,14 @@ class MaskObjective:
 
     def __call__(self, inputs: Tensor, targets: Tensor, progress: float) -> Tensor:
         logits, stride = self._trained(inputs), self._stride
-        # An even stride has no centre pixel, so take either neighbour by turns.
-        top, left = ((stride - 1 + torch.randint(2, (2,))) // 2).tolist()
-        return self.compare(logits, targets[..., top::stride, left::stride])
+        if stride > 1:
+            # An even stride has no centre pixel, so take either neighbour by turns.
+            top, left = (stride - 1 + torch.randint(2, (2,), device=targets.device)) // 2
+            rows, columns = (
+                stride * torch.arange(side // stride, device=targets.device) for side in targets.shape[-2:]
+            )
+            targets = targets[..., top + rows[:, None], left + columns]
+        return self.compare(logits, targets)
 
     def compare(self, logits: Tensor, targets: Tensor) -> Tensor:
         if logits.shape[-2:] != targets.shape[-2:]:

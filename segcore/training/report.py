@@ -7,6 +7,7 @@ import numpy as np
 
 from segcore.inference.evaluation import Evaluation
 from segcore.training.charts import write_curves, write_scores
+from segcore.training.course import Batches
 from segcore.training.crops import CropBatches
 from segcore.training.pictures import write_cases
 from segcore.training.setup import RunParts
@@ -18,7 +19,11 @@ _SAMPLES = 4
 
 
 def write_report(
-    folder: Path, parts: RunParts, history: Sequence[EpochRecord], evaluation: Evaluation | None
+    folder: Path,
+    parts: RunParts,
+    batches: Batches,
+    history: Sequence[EpochRecord],
+    evaluation: Evaluation | None,
 ) -> dict[str, Path]:
     files: dict[str, Path] = {}
 
@@ -27,9 +32,9 @@ def write_report(
 
     classes = parts.manifest.classes
     write_curves(new("curves.png"), history)
-    if isinstance(parts.batches, CropBatches):
-        images, targets = parts.batches.cut(np.random.default_rng(0), _SAMPLES)
-        shown = zip(parts.batches.recolored(images), map(parts.targets.as_labels, targets), strict=True)
+    if isinstance(batches, CropBatches):
+        images, targets = batches.cut(np.random.default_rng(0), _SAMPLES)
+        shown = zip(batches.recolored(images), map(parts.targets.as_labels, targets), strict=True)
         write_cases(new("samples.png"), list(shown), classes)
     if evaluation:
         files |= write_scores(folder, evaluation, "val_scores.csv", "confusion.png")

@@ -2,21 +2,23 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 
 from segcore.data import Sample
-from segcore.training.cache import CachedSample, SampleCache
+from segcore.training.cache import SampleCache
 
 _RARE_SHARE = 0.1
+_REMEMBERED = 4096
 
 
 class Sampler:
     """Draws images so that a long run of near duplicates does not drown the rest."""
 
     def __init__(self, cache: SampleCache, samples: Sequence[Sample]) -> None:
-        self._cache = cache
-        self._samples = samples
+        self.cache, self._samples = cache, samples
+        self._points = lru_cache(_REMEMBERED)(self._read_points)
         group_sizes = Counter(sample.group for sample in samples)
         weights = np.array([group_sizes[sample.group] ** -0.5 for sample in samples])
         pixels: Counter[int] = Counter()
@@ -36,16 +38,16 @@ class Sampler:
         self._pools = {key: (indices, weights[indices].cumsum()) for key, indices in pools.items()}
 
     def draw_class(self, random: np.random.Generator, chance: float) -> int | None:
-        return int(random.choice(self.classes)) if self.classes and random.random() < chance else None
+        on_a_class = self.classes and random.random() < chance
+        return self.classes[random.integers(len(self.classes))] if on_a_class else None
 
-    def draw(
-        self, random: np.random.Generator, class_id: int | None
-    ) -> tuple[Sample, CachedSample, np.ndarray]:
+    def draw(self, random: np.random.Generator, class_id: int | None) -> tuple[Sample, np.ndarray]:
         """An image and a point (x, y) in it, as shares of its sides: on the class if one is given."""
         indices, cumulative = self._pools[class_id]
-        sample = self._samples[indices[np.searchsorted(cumulative, random.random() * cumulative[-1])]]
-        cached = self._cache[sample]
-        points = cached.points[cached.points[:, 0] == class_id, 1:]
-        if not len(points):
-            return sample, cached, random.random(2)
-        return sample, cached, (random.choice(points) + 0.5) / cached.pixels.shape[1::-1]
+        index = indices[cumulative.searchsorted(random.random() * cumulative[-1])]
+        points = () if class_id is None else self._points(index, class_id)
+        return self._samples[index], points[random.integers(len(points))] if len(points) else random.random(2)
+
+    def _read_points(self, index: int, class_id: int) -> np.ndarray:
+        points = self.cache.points(sample := self._samples[index])
+        return np.asarray((points[points[:, 0] == class_id, 1:] + 0.5) / self.cache.size(sample))

@@ -15,6 +15,7 @@ from segcore.training.hardware import Hardware
 from segcore.training.learner import Learner
 from segcore.training.model import build_model
 from segcore.training.objective import MaskObjective
+from segcore.training.placement import Placer
 from segcore.training.recipe import Recipe
 from segcore.training.sampling import Sampler
 from segcore.training.targets import Targets
@@ -41,7 +42,7 @@ def build_parts(task: RunTask, recipe: Recipe, hardware: Hardware, parent: Manif
     network, manifest = build_model(task, recipe, targets.classes, parent)
     trained = network.decoder if isinstance(network, TokenNetwork) else network
     objective = MaskObjective(trained, recipe, targets.weights, hardware.device)
-    learner = Learner(network, trained, objective, recipe, hardware)
+    learner = Learner(network, trained, objective, recipe, hardware, replay=True)
 
     headroom = 1 if isinstance(network, TokenNetwork) else max(1, min(recipe.zoom[1], _MAX_HEADROOM))
     cache = SampleCache(task.cache_dir, dataset, manifest.preprocessing, headroom)
@@ -50,7 +51,9 @@ def build_parts(task: RunTask, recipe: Recipe, hardware: Hardware, parent: Manif
     batches = (
         TokenBatches(sampler, targets, recipe, tokens)
         if tokens
-        else CropBatches(sampler, targets, recipe, _crop_size(recipe.patch, manifest.preprocessing, train))
+        else CropBatches(
+            Placer(sampler, recipe, _crop_size(recipe.patch, manifest.preprocessing, train)), targets, recipe
+        )
     )
     return RunParts(manifest, hardware, learner, batches, train, val, objective, targets, cache, tokens)
 

@@ -26,11 +26,9 @@ class TokenBatches:
         return tokens.float().permute(0, 3, 1, 2), targets
 
     def _example(self, random: np.random.Generator) -> tuple[NDArray[np.float16], Bytes]:
-        sample, cached, point = self._sampler.draw(
-            random, self._sampler.draw_class(random, self._recipe.foreground)
-        )
+        sample, point = self._sampler.draw(random, self._sampler.draw_class(random, self._recipe.foreground))
         mirrored = self._recipe.flips != "none" and random.random() < 0.5
-        tokens, labels = self._tokens.features(sample, mirrored), cached.labels
+        tokens, labels = self._tokens.features(sample, mirrored), self._sampler.cache.labels(sample)
         if mirrored:
             labels, point = labels[..., ::-1], np.array([1 - point[0], point[1]])
         unit = self._tokens.stride

@@ -60,9 +60,9 @@ def quick_prediction(parts: RunParts, sample: Sample) -> tuple[float, Case]:
 
 
 def _example(parts: RunParts, sample: Sample) -> tuple[Bytes, Tensor, Bytes]:
-    cached = parts.cache[sample]
-    pixels = resize_image(cached.pixels, cached.working_size)
-    labels = resize_labels(cached.labels, cached.working_size)
+    size = parts.manifest.preprocessing.working_size(sample.size)
+    pixels = resize_image(parts.cache.pixels(sample), size)
+    labels = resize_labels(parts.cache.labels(sample), size)
     if parts.tokens:
         inputs: np.ndarray = parts.tokens.features(sample)
     else:

@@ -21,7 +21,11 @@ def test_the_checks_catch_an_engine_with_other_weights(bundle, predictor):
 
 
 def test_every_figure_is_measured_for_both_sides(tmp_path):
-    scale = replace(gpu.SMALL, encoder="test_resnet", images=8, steps=2, budgets_s=[0.1], miou=0, requests=8)
-    lines = gpu.measure(scale, "cpu", tmp_path)
-    assert len(lines) == 4
+    scale = replace(
+        gpu.SMALL, encoder="test_resnet", images=8, steps=2, budgets_s=[0.1], mious=[0], requests=8
+    )
+    dataset = gpu.shapes(scale, tmp_path / "shapes")
+    sides = gpu.measure_ours(scale, dataset, "cpu", tmp_path), gpu.measure_peer(scale, dataset, "cpu")
+    lines = list(gpu.comparison(scale, *sides))
+    assert len(lines) == 5
     assert all(re.search(r"segserve [\d.]+, smp [\d.]+; [\d.]+ times", line) for line in lines), lines

@@ -6,6 +6,7 @@ from PIL import Image
 from segcore.data import scan_dataset
 from segcore.training.hardware import Hardware
 from segcore.training.planner import plan_run
+from segcore.training.resident_crops import ResidentCrops
 from segcore.training.setup import build_parts
 
 
@@ -23,9 +24,10 @@ def blocks(tmp_path_factory):
     return scan_dataset(folder)
 
 
-def batch_of(task, count=64):
+def batch_of(task, count=64, resident=False):
     hardware = Hardware("cpu", 1)
-    batches = build_parts(task, plan_run(task, hardware).recipe, hardware, None).batches
+    parts = build_parts(task, plan_run(task, hardware).recipe, hardware, None)
+    batches = ResidentCrops(parts.batches, parts.train, hardware) if resident else parts.batches
     images, targets = batches.finish(*map(torch.from_numpy, batches.cut(np.random.default_rng(0), count)))
     return images.mean(1).numpy(), targets.numpy()
 
@@ -36,6 +38,18 @@ def test_augmentation_invents_no_label_and_moves_labels_with_the_image(make_task
     # The ids 0 and 2 are outputs 0 and 1. A blended id of 1 would come out as 255.
     assert np.unique(targets).tolist() == [0, 1]
     assert ((brightness > 127) != targets).mean() < 0.003
+
+
+@pytest.mark.parametrize("outputs", ["softmax", "sigmoid"])
+@pytest.mark.parametrize("paste", [0, 0.7])
+def test_crops_cut_on_the_device_are_those_cut_on_the_host(make_task, blocks, outputs, paste):
+    options = {"zoom": (0.5, 3), "flips": "all", "rotation": 180, "mosaic": True}
+    task = make_task(blocks, outputs=outputs, paste=paste, **options)
+    (brightness, targets), (expected_brightness, expected) = batch_of(task, resident=True), batch_of(task)
+    assert targets.shape == expected.shape
+    assert expected.any()
+    assert (targets != expected).mean() < 2e-4
+    assert np.abs(brightness - expected_brightness).mean() < 0.1
 
 
 def test_crops_are_placed_on_rare_classes(make_task, blocks):

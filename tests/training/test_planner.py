@@ -60,7 +60,7 @@ def test_overrides_win_and_every_other_choice_has_a_reason():
 def test_a_resolved_recipe_plans_to_itself_on_other_hardware():
     recipe = plan((2048, 1024), 40).recipe
     again = plan(
-        (2048, 1024), 40, recipe=recipe.model_dump(mode="json"), hardware=Hardware("cuda", 8, True, 10**10)
+        (2048, 1024), 40, recipe=recipe.model_dump(mode="json"), hardware=Hardware("cuda", 8, 10**10)
     )
     assert again.recipe == recipe
 
@@ -72,7 +72,7 @@ def test_with_no_budget_auto_picks_one_and_says_so():
 
 
 def test_a_gpu_batch_is_sized_to_its_memory():
-    small, large = (plan((2048, 1024), 40, hardware=Hardware("cuda", 8, True, gb * 10**9)) for gb in (6, 80))
+    small, large = (plan((2048, 1024), 40, hardware=Hardware("cuda", 8, gb * 10**9)) for gb in (6, 80))
     assert small.recipe.batch < large.recipe.batch
 
 

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,6 +13,8 @@ from segcore.inference.arrays import Bytes, Floats, Size
 from segcore.inference.engines.base import Engine, Output
 
 _MAX_UPSAMPLED_VALUES = 1 << 27
+_GPU_THREAD = ThreadPoolExecutor(1, "gpu")
+"""cuDNN plans each convolution anew in every thread that runs it."""
 
 
 @dataclass(frozen=True)
@@ -45,9 +48,12 @@ class EagerEngine(Engine):
 
     def run(self, tiles: Sequence[Bytes]) -> list[Output]:
         batch = torch.from_numpy(np.stack(tiles)).to(self.device)
-        with self._lock, torch.no_grad():
-            logits = self._infer(batch)
+        logits = _GPU_THREAD.submit(self._in_turn, batch).result() if batch.is_cuda else self._in_turn(batch)
         return [TensorOutput(values, self.upsample_on_device) for values in logits]
+
+    def _in_turn(self, batch: Tensor) -> Tensor:
+        with self._lock, torch.no_grad():
+            return self._infer(batch)
 
     def _infer(self, batch: Tensor) -> Tensor:
         training = [module for module in self.network.modules() if module.training]
