@@ -14,6 +14,7 @@ from segserve.store import datasets
 from segserve.store.paging import Paging
 
 ID_PATTERN = r"^[\w-]{1,64}$"
+_PAGE_ITEMS, _PAGE_BYTES = 100, 256_000
 
 NamePath = Annotated[Name, Path()]
 RefPath = Annotated[Ref, Path()]
@@ -38,10 +39,12 @@ SessionDep = Annotated[Session, Depends(_session, scope="function")]
 
 
 async def _paging(
-    limit: Annotated[int, Query(ge=1, le=1000)] = 100,
+    limit: Annotated[
+        int | None, Query(ge=1, le=1000, description="Without it, 100, or fewer if they are long.")
+    ] = None,
     cursor: Annotated[str | None, Query(pattern=ID_PATTERN, description="An earlier page's `next`.")] = None,
 ) -> Paging:
-    return Paging(limit, cursor)
+    return Paging(limit, cursor) if limit else Paging(_PAGE_ITEMS, cursor, _PAGE_BYTES)
 
 
 PagingDep = Annotated[Paging, Depends(_paging)]

@@ -33,6 +33,7 @@ def _calls(filled: Filled, images: int) -> list[str]:
     usual, many = filled.usual[-1], filled.many_classes[-1]
     return [
         "/v1/jobs",
+        "/v1/jobs?limit=100",
         "/v1/jobs?brief=true",
         f"/v1/jobs?brief=true&cursor={filled.usual[len(filled.usual) // 2]}",
         f"/v1/jobs?brief=true&cursor={many}",
@@ -134,18 +135,6 @@ def _report_load(service: Service, label: str, seconds: float = 4) -> None:
     print(f"{label}: {(_cpu_s(service) - start) / seconds:.1%} of a core, {memory / 1e6:.0f} MB", flush=True)
 
 
-def _first_step_s(service: Service, dataset: str, recipe: str) -> float:
-    """With no time budget, a run reports progress with its first training step."""
-    start = time.perf_counter()
-    job_id = service.submit(dataset=dataset, model_name="timed", recipe={"preset": recipe, "steps": 2000})
-    job = service.wait_until(f"/v1/jobs/{job_id}", lambda job: job["finished_at"] or job["progress"])
-    elapsed = time.perf_counter() - start
-    assert not job["finished_at"], job["error"]
-    service.call("POST", f"/v1/jobs/{job_id}/cancel")
-    service.finished(job_id, "cancelled")
-    return elapsed
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--jobs", type=int, default=10_000)
@@ -183,7 +172,6 @@ def _measure(service: Service, backend: Backend, filled: Filled, given: argparse
     with _streams(service, add_queued(backend, given.streams)):
         _report_load(service, f"with {given.streams} event streams open")
         _time_calls(service, [f"/v1/jobs/{filled.usual[-1]}", "/v1/datasets/large/samples"])
-    print(f"submit to first training step, 150 classes: {_first_step_s(service, 'wide', 'auto'):.1f} s")
 
 
 if __name__ == "__main__":

@@ -57,6 +57,7 @@ def with_test_split(dataset: Dataset) -> Dataset:
 
 
 def automatic(dataset: Dataset, case: Case, seed: int, keep: Path | None) -> tuple[Metrics, str]:
+    from benchmarks.network_share import timing_the_network
     from segcore.training.publish import publish_model
     from segcore.training.recipe import Recipe, split_for
     from segcore.training.run import train_run
@@ -73,13 +74,15 @@ def automatic(dataset: Dataset, case: Case, seed: int, keep: Path | None) -> tup
             output_dir=folder,
             cache_dir=folder / "cache",
         )
-        result = train_run(task)
+        with timing_the_network() as spent:
+            result = train_run(task)
         model = publish_model([result], dataset, splits, output_dir=folder)
         if keep:
             shutil.copy(model.bundle, keep / f"{case.name}-{seed}{model.bundle.suffix}")
     on_top = sum(model.seconds.values())
     return model.test, (
-        f"{result.steps} steps in {result.seconds:.0f} s (+{on_top:.0f} s to build and test), "
+        f"{result.steps} steps in {result.seconds:.0f} s, "
+        f"{spent.network / result.seconds:.1%} of it in the network (+{on_top:.0f} s to build and test), "
         f"val mIoU {model.val.miou:.3f}, {model.manifest.precision}, {model.latency_ms:.0f} ms an image"
     )
 

@@ -15,7 +15,7 @@ from .replies import Comparison, Dataset, Job, Key, Model, NewKey, Reply, Versio
 ReplyT = TypeVar("ReplyT", bound=Reply)
 File = str | PathLike[str]
 
-_POLL_S = 0.3
+_SHORTEST_PAUSE_S, _LONGEST_PAUSE_S = 0.02, 0.3
 
 
 class ServiceError(OSError):
@@ -71,10 +71,11 @@ class Client:
 
     def wait_for_dataset(self, name: str, on_update: Callable[[Dataset], None] | None = None) -> Dataset:
         """Raises if the scan fails."""
+        started = time.monotonic()
         while (dataset := self.dataset(name)).status == "scanning":
             if on_update:
                 on_update(dataset)
-            time.sleep(_POLL_S)
+            _pause(started)
         if dataset.status == "failed":
             raise ServiceError(f"dataset {name!r} cannot be read: {dataset.error}")
         return dataset
@@ -110,10 +111,11 @@ class Client:
 
     def wait_for_job(self, job_id: str, on_update: Callable[[Job], None] | None = None) -> Job:
         """Raises unless the job succeeds."""
+        started = time.monotonic()
         while (job := self.job(job_id)).finished_at is None:
             if on_update:
                 on_update(job)
-            time.sleep(_POLL_S)
+            _pause(started)
         if job.status != "succeeded":
             raise ServiceError(f"job {job_id} {job.status}" + (f": {job.error}" if job.error else ""))
         return job
@@ -199,6 +201,11 @@ class Client:
             if page["next"] is None:
                 return
             params["cursor"] = page["next"]
+
+
+def _pause(started: float) -> None:
+    """Between polls. It adds little to a short wait, and a long one costs the service little."""
+    time.sleep(min(_SHORTEST_PAUSE_S + (time.monotonic() - started) / 20, _LONGEST_PAUSE_S))
 
 
 def _path(*parts: str) -> str:

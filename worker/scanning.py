@@ -8,7 +8,9 @@ from segcore.data import Dataset, DatasetOptions, has_changed, merge_datasets, s
 from segserve.backend import Backend
 from segserve.data_root import resolve_folder
 from segserve.scans import read_scan, report_of, write_scan
-from segserve.store import datasets, tables
+from segserve.store import datasets, jobs, tables
+
+from .attempt import Attempt
 
 logger = logging.getLogger(__name__)
 
@@ -41,6 +43,17 @@ def current_scan(backend: Backend, row: tables.Dataset, progress: Progress) -> D
     if stored and fresh != stored:
         _replace_scan(backend, row, fresh)
     return fresh
+
+
+def job_scans(attempt: Attempt) -> tuple[Dataset | None, Dataset | None]:
+    """The current scans of the job's dataset and of its test dataset."""
+    with attempt.backend.read() as session:
+        job = jobs.get(session, attempt.job_id)
+        rows = job.dataset, job.test_dataset
+    dataset, test_dataset = (
+        current_scan(attempt.backend, row, attempt.progress_or_stop) if row else None for row in rows
+    )
+    return dataset, test_dataset
 
 
 def _replace_scan(backend: Backend, row: tables.Dataset, fresh: Dataset) -> None:

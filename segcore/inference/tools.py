@@ -4,6 +4,8 @@ python -m segcore.inference.tools check BUNDLE ENGINE_DIR
 python -m segcore.inference.tools onnx BUNDLE OUTPUT
 """
 
+import gc
+import os
 import sys
 from pathlib import Path
 
@@ -36,6 +38,7 @@ def check_bundle(bundle: Path, engine_dir: Path) -> None:
 
 
 def main() -> None:
+    gc.disable()  # Loading torch makes millions of objects, and almost no garbage.
     from segcore.inference.onnx_export import export_onnx
 
     operation, bundle, target = sys.argv[1:]
@@ -44,6 +47,7 @@ def main() -> None:
     except InputError as error:
         print(*str(error).split())  # On one line: the exporter prints too.
         sys.exit(REFUSED)
+    os._exit(0)  # Unloading torch takes a second.
 
 
 if __name__ == "__main__":

@@ -3,8 +3,9 @@
 import hashlib
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from mmap import ACCESS_READ, mmap
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -16,7 +17,13 @@ from segcore.inference.arrays import Bytes, Size
 from segcore.inference.files import replacing
 from segcore.preprocessing import Preprocessing
 
-_POINTS_A_CLASS = 256
+
+class _Layout(NamedTuple):
+    path: Path
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    offset: int
+    strides: tuple[int, ...]
 
 
 class SampleCache:
@@ -31,25 +38,17 @@ class SampleCache:
         self.dataset = dataset
         self.preprocessing = preprocessing
         self._headroom = headroom
+        self._layouts: dict[tuple[str, str], _Layout] = {}
         reading = dataset.model_dump_json(include={"root", "fingerprint", "options", "classes"})
         self._folder = root / _digest(
             f"{reading} {preprocessing.model_dump_json(exclude={'window'})} {headroom}"
         )
-
-    def fill(self, sample: Sample) -> None:
-        self.pixels(sample)
-        self.points(sample)
 
     def labels(self, sample: Sample) -> Bytes:
         with sample.named_in_errors():
             return self.array(
                 sample, "labels", lambda: resize_labels(load_labels(self.dataset, sample), self.size(sample))
             )
-
-    def points(self, sample: Sample) -> NDArray[np.int32]:
-        """Rows of (class id, x, y): places where each class lies."""
-        labels = self.labels(sample)
-        return self.array(sample, "points", lambda: self._find_points(sample, labels))
 
     def pixels(self, sample: Sample, mirrored: bool = False) -> Bytes:
         with sample.named_in_errors():
@@ -73,14 +72,24 @@ class SampleCache:
 
     def array(self, sample: Sample, kind: str, compute: Callable[[], NDArray[Any]]) -> NDArray[Any]:
         """Any array that derives from a sample, computed once."""
-        path = self._path(sample, kind)
         with suppress(FileNotFoundError):
-            return np.asarray(np.load(path, mmap_mode="r"))
+            return self._mapped(sample, kind)
         array = compute()
         self._folder.mkdir(parents=True, exist_ok=True)
-        with replacing(path) as temporary, temporary.open("wb") as file:
+        with replacing(self._path(sample, kind)) as temporary, temporary.open("wb") as file:
             np.save(file, array)
         return array
+
+    def _mapped(self, sample: Sample, kind: str) -> NDArray[Any]:
+        """numpy takes longer over a file's header than a crop takes to cut, so each is read once."""
+        if (key := (sample.name, kind)) not in self._layouts:
+            first = np.load(self._path(sample, kind), mmap_mode="r")
+            self._layouts[key] = _Layout(
+                first.filename, first.shape, first.dtype, first.offset, first.strides
+            )
+        path, shape, dtype, offset, strides = self._layouts[key]
+        with path.open("rb", buffering=0) as file:
+            return np.ndarray(shape, dtype, mmap(file.fileno(), 0, access=ACCESS_READ), offset, strides)
 
     def _path(self, sample: Sample, kind: str) -> Path:
         return self._folder / f"{_digest(sample.name)}.{kind}.npy"
@@ -90,21 +99,6 @@ class SampleCache:
         return resize_image(
             decode_image(path, intensity=self.preprocessing.intensity, at_least=size).pixels, size
         )
-
-    def _find_points(self, sample: Sample, labels: Bytes) -> NDArray[np.int32]:
-        random = np.random.default_rng(0)
-        rows = [np.empty((0, 3), np.int32)]
-        for index, info in enumerate(self.dataset.classes):
-            if labels.ndim == 3 and index:
-                places = np.flatnonzero(labels[index - 1] == 1)
-            elif labels.ndim == 2 and sample.class_pixels.get(info.id):
-                places = np.flatnonzero(labels == info.id)
-            else:
-                continue
-            if len(places):
-                y, x = np.divmod(random.choice(places, _POINTS_A_CLASS), labels.shape[-1])
-                rows.append(np.stack([np.full_like(x, info.id), x, y], axis=1).astype(np.int32))
-        return np.concatenate(rows)
 
 
 def resize_labels(labels: Bytes, size: Size) -> Bytes:

@@ -22,6 +22,7 @@ from segcore.training.task import EpochRecord, RunTask
 from segcore.training.validation import quick_samples, quick_score
 
 _REPORT_SECONDS = 2.5
+_DECODING_SECONDS = 1.5
 _RESIDENT_SHARE = 0.25
 """Of the GPU's memory. A larger dataset streams from the host."""
 
@@ -34,21 +35,25 @@ class MaskCourse:
 
     def fill_cache(self, go_on: Callable[[], bool], deadline: float) -> None:
         """What is left is decoded when first drawn."""
-        parts = self.parts
+        parts, source = self.parts, self._source
+        stays_on_gpu = isinstance(source, CropBatches) and self._fits_on_gpu(source)
+        if not (parts.tokens or stays_on_gpu):
+            deadline = min(deadline, time.monotonic() + _DECODING_SECONDS)
 
         def has_time() -> bool:
             return go_on() and time.monotonic() < deadline
 
         def decode(sample: Sample) -> None:
             if has_time():
-                parts.cache.fill(sample)
+                parts.cache.pixels(sample)
+                parts.sampler.points(sample)
 
         with ThreadPoolExecutor(parts.hardware.loader_threads) as pool:
             list(pool.map(decode, [*parts.train, *quick_samples(parts)]))
         if parts.tokens:
             parts.tokens.fill(parts.train, self._recipe.mirrorings, has_time)
-        elif isinstance(self._source, CropBatches) and self._fits_on_gpu(self._source) and has_time():
-            parts.batches = ResidentCrops(self._source, parts.train, parts.hardware)
+        elif isinstance(source, CropBatches) and stays_on_gpu and has_time():
+            parts.batches = ResidentCrops(source, parts.train, parts.hardware)
 
     def validate(self, folder: Path) -> Verdict:
         score = quick_score(self.parts)

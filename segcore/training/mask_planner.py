@@ -11,6 +11,7 @@ from segcore.training.hardware import Hardware
 from segcore.training.task import Choice, RunTask
 
 _LIGHT_ENCODER = "mobilenetv3_large_100.ra_in1k"
+_DETAIL_ENCODER = "mobilenetv2_100.ra_in1k"
 _GPU_ENCODER = "resnet34.tv_in1k"
 _SCENE_PIXELS = 640 * 352
 _SMALLEST_PIXELS = 128 * 128
@@ -116,6 +117,11 @@ def choices(task: RunTask, hardware: Hardware, seconds: float, stated: dict[str,
 def _network(facts: _Facts, stated: dict[str, Any]) -> Iterator[Choice]:
     if facts.hardware.on_gpu:
         yield {"encoder": _GPU_ENCODER, "decoder": "pyramid", "width": 128}, "A GPU affords a larger encoder."
+    elif facts.has_tiny_objects:
+        yield (
+            {"encoder": _DETAIL_ENCODER, "decoder": "pyramid", "depth": 4},
+            "This light network spends its time on the fine levels, where tiny objects are told apart.",
+        )
     else:
         yield (
             {"encoder": _LIGHT_ENCODER, "decoder": "pyramid"},
@@ -126,7 +132,10 @@ def _network(facts: _Facts, stated: dict[str, Any]) -> Iterator[Choice]:
             {"frozen_stride": 8},
             "Pretrained early layers serve as they are, and freezing them doubles the steps.",
         )
-    if stated.get("encoder", _LIGHT_ENCODER if not facts.hardware.on_gpu else "") == _LIGHT_ENCODER:
+    if stated.get("encoder", _LIGHT_ENCODER if not facts.hardware.on_gpu else "") in (
+        _LIGHT_ENCODER,
+        _DETAIL_ENCODER,
+    ):
         yield (
             {"learning_rate": 6e-3, "encoder_rate": 0.25},
             "The pretrained encoder moves slower than the decoder.",
@@ -163,8 +172,12 @@ def _tiny_objects(facts: _Facts) -> Iterator[Choice]:
     patch = 256 if facts.hardware.on_gpu else 128
     yield _crops(facts, patch, 12), "Tiny objects need little context."
     yield (
-        {"zoom": (0.8, 1.25), "flips": "all", "rotation": 45, "color": 0.4, "foreground": 0.7},
-        "Most patches are placed on a class, in any orientation.",
+        {"zoom": (0.8, 1.25), "flips": "all", "rotation": 45, "color": 0.4},
+        "Images of tiny objects seldom have a right way up.",
+    )
+    yield (
+        {"foreground": 0.6, "by_object": True},
+        "Most patches are placed on an object. Placed by area, they would keep showing the few large ones.",
     )
     yield (
         {"loss": {"cross_entropy": 4, "dice": 1}},

@@ -23,7 +23,7 @@ Zoom = Annotated[float, Field(ge=0.2, le=5)]
 LossName = Literal["cross_entropy", "focal", "dice", "tversky"]
 SIZE_FIELDS = ("size", "pixels", "scale")
 _ONLY_FOR_MASKS = {
-    "outputs", "patch", "rotation", "color", "foreground", "paste", "mosaic", "loss", "gamma",
+    "outputs", "patch", "rotation", "color", "foreground", "by_object", "paste", "mosaic", "loss", "gamma",
     "recall_weight", "class_weights", "loss_stride", "average",
 }  # fmt: skip
 
@@ -65,6 +65,8 @@ class Recipe(NetworkSpec):
     """The strength of changes to brightness, contrast, saturation and tint."""
     foreground: Share = 0
     """The share of crops that are placed on a class drawn evenly."""
+    by_object: bool = False
+    """Place those crops more on small objects, and on classes that have many."""
     paste: Share = 0
     """The share of crops that get an object of a rare class pasted in."""
     mosaic: bool = False

@@ -32,6 +32,7 @@ class RunParts(Parts):
     objective: MaskObjective
     targets: Targets
     cache: SampleCache
+    sampler: Sampler
     tokens: FeatureCache | None
 
 
@@ -46,7 +47,7 @@ def build_parts(task: RunTask, recipe: Recipe, hardware: Hardware, parent: Manif
 
     headroom = 1 if isinstance(network, TokenNetwork) else max(1, min(recipe.zoom[1], _MAX_HEADROOM))
     cache = SampleCache(task.cache_dir, dataset, manifest.preprocessing, headroom)
-    sampler = Sampler(cache, train)
+    sampler = Sampler(cache, train, recipe.by_object)
     tokens = FeatureCache(cache, network, hardware) if isinstance(network, TokenNetwork) else None
     batches = (
         TokenBatches(sampler, targets, recipe, tokens)
@@ -55,7 +56,9 @@ def build_parts(task: RunTask, recipe: Recipe, hardware: Hardware, parent: Manif
             Placer(sampler, recipe, _crop_size(recipe.patch, manifest.preprocessing, train)), targets, recipe
         )
     )
-    return RunParts(manifest, hardware, learner, batches, train, val, objective, targets, cache, tokens)
+    return RunParts(
+        manifest, hardware, learner, batches, train, val, objective, targets, cache, sampler, tokens
+    )
 
 
 def _crop_size(patch: int, preprocessing: Preprocessing, samples: list[Sample]) -> tuple[int, int]:

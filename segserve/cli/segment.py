@@ -7,6 +7,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from segcore.errors import InputError
+from segcore.read_ahead import read_ahead
 
 from .connection import connect
 from .options import AsJson, Flip, Home, MinArea, ModelRef, Url
@@ -46,16 +47,21 @@ def segment(
     written, failed = {}, {}
     with connect(url, home, queues=["infer"]) as client, progress_bar() as show:
         version = client.model(ref).ref
-        for done, (image, target) in enumerate(targets.items()):
-            show("Segmenting", done / len(targets))
+
+        def ask(image: Path) -> bytes | ServiceError:
             try:
-                content = client.segment(
+                return client.segment(
                     version, image, format=format, flip=flip, ensemble=ensemble, min_area=min_area
                 )
             except ServiceError as error:
                 if error.status not in _FAULTS_OF_ONE_IMAGE:
                     raise
-                failed[str(image)] = str(error)
+                return error
+
+        for (image, target), content in zip(targets.items(), read_ahead(ask, targets), strict=True):
+            show("Segmenting", (len(written) + len(failed)) / len(targets))
+            if isinstance(content, ServiceError):
+                failed[str(image)] = str(content)
             else:
                 target.parent.mkdir(parents=True, exist_ok=True)
                 target.write_bytes(content)

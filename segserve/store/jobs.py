@@ -10,7 +10,7 @@ from sqlalchemy.orm.interfaces import ORMOption
 from ..errors import Busy, Conflict, NotFound
 from . import datasets, flow, models, steps
 from .base import Json
-from .paging import Paging, page
+from .paging import Paging, length_of, page
 from .tables import ACTIVE, Artifact, FoldMetrics, Job, ModelVersion, Run, Status, Step
 
 Pulse = list[tuple[Any, ...]]
@@ -69,7 +69,9 @@ def find(
     dataset_id = dataset and datasets.get(session, dataset).id
     filters = ((Job.status, status), (Job.kind, kind), (Job.dataset_id, dataset_id))
     conditions = (column == value for column, value in filters if value)
-    return page(session, Job, paging, *conditions, loading=_whole(brief))
+    scores = select(func.sum(length_of(FoldMetrics.document))).where(FoldMetrics.job_id == Job.id)
+    size = None if brief else scores.scalar_subquery()
+    return page(session, Job, paging, *conditions, loading=_whole(brief), size=size)
 
 
 def count_by_status(session: Session) -> dict[str, int]:

@@ -7,7 +7,7 @@ from segcore.errors import InputError
 
 from ..errors import Conflict, NotFound
 from ..names import parse_ref
-from .paging import Paging, page
+from .paging import Paging, length_of, page
 from .tables import ACTIVE, Alias, Job, Model, ModelVersion
 
 LATEST = "latest"
@@ -28,9 +28,8 @@ def find(session: Session, paging: Paging) -> tuple[list[Model], str | None]:
 
 def find_versions(session: Session, name: str, paging: Paging) -> tuple[list[ModelVersion], str | None]:
     loading = [undefer(ModelVersion.manifest), selectinload(ModelVersion.aliases)]
-    return page(
-        session, ModelVersion, paging, ModelVersion.model_id == get(session, name).id, loading=loading
-    )
+    of_model, size = ModelVersion.model_id == get(session, name).id, length_of(ModelVersion.manifest)
+    return page(session, ModelVersion, paging, of_model, loading=loading, size=size)
 
 
 def version_query(ref: str) -> Select[ModelVersion]:

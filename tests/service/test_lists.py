@@ -33,7 +33,7 @@ def test_a_page_of_jobs_takes_one_query_for_each_table(backend, brief):
     with backend.read() as session, counting_queries(backend) as statements:
         rows, _ = jobs.find(session, Paging(100, None), status=None, kind=None, dataset=None, brief=brief)
         listed = [JobOut.of(row, brief=brief) for row in rows]
-    assert len(statements) == (5 if brief else 6)
+    assert len(statements) == (6 if brief else 7)
     with backend.read() as session:
         whole = [JobOut.of(jobs.get(session, job.id)) for job in listed]
     if brief:
@@ -44,13 +44,34 @@ def test_a_page_of_jobs_takes_one_query_for_each_table(backend, brief):
     assert listed == whole
 
 
+@pytest.mark.parametrize("most_bytes", [1, 30_000, None])
+def test_pages_that_end_by_size_still_list_everything_once(backend, most_bytes):
+    filled = fill(backend, jobs=20, epochs=1, versions=2)
+    queued = add_queued(backend, 3)
+    pages, cursor = [], None
+    with backend.read() as session:
+        while cursor or not pages:
+            paging = Paging(10, cursor, most_bytes)
+            rows, cursor = jobs.find(session, paging, status=None, kind=None, dataset=None)
+            pages.append([row.id for row in rows])
+    assert [job for page in pages for job in page] == sorted([*filled.many_classes, *filled.usual, *queued])[
+        ::-1
+    ]
+    lengths = [len(page) for page in pages]
+    if most_bytes is None:
+        assert lengths == [10, 10, 3]
+    else:
+        assert lengths[-2:] == [1, 1]
+        assert (lengths[1] > 1) == (most_bytes > 1)
+
+
 def test_a_list_of_models_has_mean_scores_and_reads_no_manifest(backend):
     fill(backend, jobs=8, epochs=1, versions=4)
     with backend.read() as session:
         with counting_queries(backend) as statements:
             listed = {row.name: ModelOut.of(row) for row in models.find(session, Paging(100, None))[0]}
         manifest = models.resolve(session, "many").manifest
-    assert len(statements) == 3
+    assert len(statements) == 4
     assert "manifest" not in "".join(statements)
     version = listed["many"].versions[0]
     assert (version.class_count, version.metrics.test.miou) == (

@@ -4,9 +4,12 @@ import torch
 from PIL import Image
 
 from segcore.data import scan_dataset
+from segcore.preprocessing import Preprocessing
+from segcore.training.cache import SampleCache
 from segcore.training.hardware import Hardware
 from segcore.training.planner import plan_run
 from segcore.training.resident_crops import ResidentCrops
+from segcore.training.sampling import Sampler
 from segcore.training.setup import build_parts
 
 
@@ -58,6 +61,28 @@ def test_crops_are_placed_on_rare_classes(make_task, blocks):
         return targets.any(axis=(1, 2)).mean()
 
     assert share_with_foreground(1) > share_with_foreground(0) + 0.2
+
+
+def test_by_object_favours_small_objects_and_classes_that_have_many(tmp_path):
+    mask = np.zeros((192, 192), np.uint8)
+    mask[:64, :64], mask[:64, 128:] = 1, 2
+    for left in range(0, 7 * 24, 24):
+        mask[160:168, left : left + 8] = 1
+    for name, array in {"images": np.dstack([100 * mask] * 3), "masks": mask}.items():
+        (tmp_path / name).mkdir()
+        Image.fromarray(array).save(tmp_path / name / "0.png")
+    dataset = scan_dataset(tmp_path)
+    cache = SampleCache(tmp_path / "cache", dataset, Preprocessing(scale=1))
+
+    def shares(by_object):
+        sampler, random = Sampler(cache, dataset.samples, by_object), np.random.default_rng(0)
+        classes = [sampler.draw_class(random, 1) for _ in range(2000)]
+        on_specks = [sampler.draw(random, 1)[1][1] > 0.5 for _ in range(2000)]
+        return classes.count(1) / classes.count(2), np.mean(on_specks)
+
+    # Eight objects against one; and seven specks of side 8 against a square of side 64.
+    assert shares(by_object=True) == pytest.approx((2, 56 / 120), rel=0.2)
+    assert shares(by_object=False) == pytest.approx((1, 448 / 4544), rel=0.3)
 
 
 def test_a_class_of_weight_zero_is_ignored(make_task, blocks):

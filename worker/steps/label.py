@@ -15,19 +15,17 @@ from segserve.store.tables import Dataset, ModelVersion, Step
 
 from ..attempt import Attempt
 from ..inputs import input_bundle
-from ..scanning import current_scan
+from ..scanning import job_scans
 
 
 def perform(attempt: Attempt) -> None:
     home = attempt.home
     with attempt.backend.read() as session:
         job = jobs.get(session, attempt.job_id)
-        request, rows = LabelRequest.model_validate(job.request), (job.dataset, job.test_dataset)
+        request = LabelRequest.model_validate(job.request)
         version = session.get_one(ModelVersion, job.input_version_id)
         datasets.require_free(session, request.name)
-    source, held_out = (
-        current_scan(attempt.backend, row, attempt.progress_or_stop) if row else None for row in rows
-    )
+    source, held_out = job_scans(attempt)
     assert source is not None
     samples = samples_to_label(source, held_out)
     predictor = Predictor.load(

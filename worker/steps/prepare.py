@@ -12,16 +12,13 @@ from segserve.store.tables import Step
 
 from ..attempt import Attempt
 from ..inputs import SPLITS_FILE, Inputs
-from ..scanning import current_scan
+from ..scanning import job_scans
 
 
 def perform(attempt: Attempt) -> None:
     with attempt.backend.read() as session:
         job = jobs.get(session, attempt.job_id)
-        request, rows = parse_request(job.request), (job.dataset, job.test_dataset)
-    dataset, test_dataset = (
-        current_scan(attempt.backend, row, attempt.progress_or_stop) if row else None for row in rows
-    )
+    request, (dataset, test_dataset) = parse_request(job.request), job_scans(attempt)
     if dataset is None or request.kind == "label":
         attempt.finish()
         return
