@@ -89,6 +89,7 @@ def _merit(val: Metrics | None) -> float:
 
 def _latency_ms(predictor: Predictor, image: Path) -> float:
     content = image.read_bytes()
+    predictor.predict(content)  # An image of an unusual size first waits for a compilation.
     seconds: list[float] = []
     while len(seconds) < 7 and sum(seconds) < 1.5:
         started = time.perf_counter()

@@ -81,7 +81,7 @@ class Sampler:
 
 def _by_side(plane: NDArray[np.bool_], places: NDArray[np.intp]) -> NDArray[np.float64]:
     """The chance of each place, such that an object's goes by its side and not by its area."""
-    objects = cv2.connectedComponents(plane.view(np.uint8))[1].ravel()[places]
+    objects = np.asarray(cv2.connectedComponents(plane.view(np.uint8))[1], np.int32).ravel()[places]
     weights = np.bincount(objects)[objects] ** -0.5
     return np.asarray(weights / weights.sum())
 

@@ -44,7 +44,8 @@ def segment(
     # The format is in the name, so that a result never takes the place of an image or of another result.
     ending = f".{'mask' if format == 'png' else format}{find_format(format).suffix}"
     targets = _targets(_find_images(images, output), output, ending)
-    written, failed = {}, {}
+    written: dict[str, Path] = {}
+    failed: dict[str, str] = {}
     with connect(url, home, queues=["infer"]) as client, progress_bar() as show:
         version = client.model(ref).ref
 
