@@ -56,10 +56,9 @@ class Learner:
         self._objective, self._recipe, self._hardware = objective, recipe, hardware
         self.network = network.to(hardware.device, memory_format=torch.channels_last).eval()  # type: ignore[call-overload]
         self.trained = trained
-        self._progress, self._shapes = 0.0, torch.Size()
-        self._replays = replay
+        self._progress, self._shape = 0.0, torch.Size()
+        self._replayer = Replayer(self._find_gradients) if replay else None
         self._scaler = torch.amp.GradScaler("cuda", _FIRST_LOSS_SCALE, enabled=hardware.on_gpu)
-        self.replayer = Replayer(self._find_gradients)
         freezes = recipe.frozen_stride and trained is network
         self._frozen = freeze_early_layers(network, recipe.frozen_stride) if freezes else []
         self.averaged = copy.deepcopy(self.trained) if recipe.average else self.trained
@@ -84,11 +83,11 @@ class Learner:
             self.trained.train()
             for layer in self._frozen:
                 layer.eval()
-        if inputs.shape != self._shapes:
+        if self._replayer and inputs.shape != self._shape:
             # A recording of a batch that was too large would keep its memory.
-            self.replayer, self._shapes = Replayer(self._find_gradients), inputs.shape
+            self._replayer, self._shape = Replayer(self._find_gradients), inputs.shape
         self._progress = progress
-        loss = (self.replayer if self._replays else self._find_gradients)(inputs, targets)
+        loss = (self._replayer or self._find_gradients)(inputs, targets)
         self._scaler.unscale_(self._optimiser)
         nn.utils.clip_grad_norm_(self._parameters, _MAX_GRADIENT_NORM, foreach=True)
         self._scaler.step(self._optimiser)

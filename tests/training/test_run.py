@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import torch
@@ -8,6 +10,7 @@ from segcore.data import Fold, scan_dataset
 from segcore.errors import InputError, Interrupted
 from segcore.inference.bundle import load_weights
 from segcore.inference.manifest import read_manifest
+from segcore.training import publish
 from segcore.training.learner import Learner
 from segcore.training.publish import publish_model
 from segcore.training.recipe import Recipe, split_for
@@ -191,3 +194,14 @@ def test_the_best_fold_is_served_and_all_are_kept(make_task, shapes, tmp_path):
 def test_a_decoder_with_global_pooling_trains_on_a_small_mosaic_batch(make_task):
     task = make_task(encoder="resnet10t", decoder="smp-deeplabv3plus", batch=4, mosaic=True, steps=2)
     assert train_run(task).steps == 2
+
+
+def test_a_slow_first_image_is_not_the_reported_latency(tmp_path, monkeypatch):
+    now, costs = [0.0], iter([2.0, *[0.02] * 10])
+
+    def predict(_):
+        now[0] += next(costs)
+
+    monkeypatch.setattr(publish, "time", SimpleNamespace(perf_counter=lambda: now[0]))
+    (tmp_path / "image").touch()
+    assert publish._latency_ms(SimpleNamespace(predict=predict), tmp_path / "image") == pytest.approx(20)
