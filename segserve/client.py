@@ -138,7 +138,7 @@ class Client:
     def segment(self, ref: str, image: bytes | File, *, format: str = "png", **options: Any) -> bytes:
         """The reply's body: by default a palette PNG of class ids."""
         content = image if isinstance(image, bytes) else Path(image).read_bytes()
-        params = {"format": format, **options}
+        params = {"format": format} | {name: value for name, value in options.items() if value is not None}
         return self.request("POST", _path("models", ref, "segment"), params=params, content=content).content
 
     def export(self, ref: str, target: File, *, format: Literal["bundle", "onnx"] = "bundle") -> None:

@@ -11,7 +11,7 @@ from segserve.store import jobs as stored_jobs
 
 from ..dependencies import SessionDep
 from ..schemas.common import Page
-from ..schemas.jobs import ComparisonRow
+from ..schemas.comparison import ComparisonRow
 
 router = APIRouter(prefix="/v1", tags=["jobs"])
 

@@ -14,7 +14,7 @@ from segserve.backend import Backend
 from segserve.store import jobs, runs
 
 from ..dependencies import ID_PATTERN, BackendDep, IdPath, SessionDep
-from ..schemas.jobs import EpochOut
+from ..schemas.runs import EpochOut
 from ..watching import POLL_S, JobWatch
 
 router = APIRouter(prefix="/v1/jobs", tags=["jobs"])

@@ -9,7 +9,7 @@ from segserve.errors import NotFound
 from segserve.store import jobs, runs
 
 from ..dependencies import BackendDep, IdPath, SessionDep
-from ..schemas.jobs import RunOut
+from ..schemas.runs import RunOut
 
 router = APIRouter(prefix="/v1", tags=["runs"])
 

@@ -40,7 +40,7 @@ class SegmentQuery(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     format: str = Field(default="png", json_schema_extra={"enum": list(FORMATS)})
-    flip: bool = Field(default=False, description="Average with the prediction for the mirrored image")
+    flip: bool | None = Field(default=None, description="Average over flips; by default, as the recipe says")
     ensemble: bool = Field(default=False, description="Average the networks of all folds")
     min_area: int = Field(default=0, ge=0, le=2**31, description="Remove regions of fewer pixels than this")
     threshold: list[str] = Field(

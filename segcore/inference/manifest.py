@@ -15,6 +15,7 @@ from segcore.preprocessing import Preprocessing
 FORMAT_VERSION = 1
 
 Precision = Literal["float", "int8"]
+Flips = Literal["none", "horizontal", "all"]
 Threshold = Annotated[float, Field(gt=0, lt=1)]
 
 
@@ -28,6 +29,8 @@ class Manifest(BaseModel):
     """For overlapping classes, the probability above which each output counts. The default is 0.5."""
     temperature: float = Field(default=1, ge=0.1, le=10)
     """Logits are divided by this to give probabilities."""
+    averaged_flips: Flips = "none"
+    """Predictions are averaged over these flips of the image, unless a caller says otherwise."""
     recipe: dict[str, Any] = {}
     dataset_fingerprint: str = ""
     precision: Precision = "float"

@@ -11,8 +11,8 @@ from segcore.inference.manifest import Manifest, Threshold
 class PredictOptions(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
-    flip: bool = False
-    """Average with the prediction for the mirrored image."""
+    flip: bool | None = None
+    """Average with the predictions for flipped images. By default, as the model's recipe says."""
     ensemble: bool = False
     """Average the networks of all folds."""
     thresholds: dict[str, Threshold] = {}
@@ -31,6 +31,13 @@ class PredictOptions(BaseModel):
                 "Thresholds apply to overlapping classes. This model gives each pixel its likeliest class."
             )
         self.logit_thresholds(manifest)
+
+    def flipped_axes(self, manifest: Manifest) -> list[tuple[int, ...]]:
+        """For each view of an image [H, W] that is predicted, the axes that are flipped, from the end."""
+        flips = "none" if self.flip is False else manifest.averaged_flips
+        if flips == "all":
+            return [(), (-1,), (-2,), (-2, -1)]
+        return [(), (-1,)] if self.flip or flips == "horizontal" else [()]
 
     def logit_thresholds(self, manifest: Manifest) -> list[float]:
         classes = manifest.output_classes

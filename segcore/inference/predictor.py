@@ -100,7 +100,7 @@ class Predictor:
     ) -> Prediction:
         options = options or PredictOptions()
         options.check(self.manifest)
-        engines = self.engines(options)
+        engines, flips = self.engines(options), options.flipped_axes(self.manifest)
         watch = Stopwatch()
         pixels, size, windows = self.prepare(image, watch)
 
@@ -109,13 +109,15 @@ class Predictor:
                 return scheduler(engine, tile)
 
         def averaged_logits(tile: Bytes) -> Floats:
-            views = [run(engine, tile).logits() for engine in engines]
-            if options.flip:
-                views += [run(engine, tile[:, ::-1]).logits()[..., ::-1] for engine in engines]
+            views = [
+                np.flip(run(engine, _flipped(tile, axes)).logits(), axes)
+                for axes in flips
+                for engine in engines
+            ]
             return views[0] if len(views) == 1 else np.mean(views, axis=0)
 
         with watch.stage("upsample"):
-            if windows.count == len(engines) == 1 and not options.flip:
+            if windows.count == len(engines) == len(flips) == 1:
                 prediction = self._from_one_output(run(self.engine, pixels), size, options)
             else:
                 bands = blend_windows(pixels, windows, averaged_logits)
@@ -189,6 +191,10 @@ class Predictor:
                 return Prediction(self.manifest, mask)
         logits = output.logits()
         return assemble([Band(logits, 0, logits.shape[1])], size, self.manifest, options)
+
+
+def _flipped(tile: Bytes, axes: tuple[int, ...]) -> Bytes:
+    return np.flip(tile, [axis - 1 for axis in axes])
 
 
 def _checked_size(pixels: Bytes) -> Size:

@@ -26,7 +26,7 @@ def render(
     options = (options or PredictOptions()).model_copy(update={"probabilities": chosen.needs_probabilities})
     if not chosen.evidence_of:
         prediction = predictor.predict(source, options, scheduler=scheduler)
-    elif options == PredictOptions(probabilities=False):
+    elif options in [PredictOptions(probabilities=False, flip=flip) for flip in (None, False)]:
         prediction = predictor.explain(source, scheduler=scheduler)
     else:
         raise InputError(f"The format {format!r} shows one pass of one network, and takes no options.")

@@ -166,7 +166,7 @@ def _tiny_objects(facts: _Facts) -> Iterator[Choice]:
         {"scale": scale} if facts.one_size else {"pixels": int(min(facts.pixels * scale**2, 4096**2))}
     )
     yield (
-        resolution | {"window": 768, "output_stride": 2},
+        resolution | {"window": 1024, "output_stride": 2},
         f"The smallest objects are {facts.smallest_object:.0f} px wide and would vanish from a whole view.",
     )
     patch = 256 if facts.hardware.on_gpu else 128
@@ -175,6 +175,7 @@ def _tiny_objects(facts: _Facts) -> Iterator[Choice]:
         {"zoom": (0.8, 1.25), "flips": "all", "rotation": 45, "color": 0.4},
         "Images of tiny objects seldom have a right way up.",
     )
+    yield {"average_flips": True}, "A false find seldom survives a flip, so four views are served as one."
     yield (
         {"foreground": 0.6, "by_object": True},
         "Most patches are placed on an object. Placed by area, they would keep showing the few large ones.",

@@ -37,6 +37,7 @@ def build_model(
         classes=list(classes),
         overlapping=sigmoids,
         temperature=recipe.temperature,
+        averaged_flips=recipe.flips if recipe.average_flips else "none",
         recipe=recipe.model_dump(mode="json"),
         dataset_fingerprint=dataset.fingerprint,
         typical_size=Counter(sample.size for sample in dataset.select(task.fold.train)).most_common(1)[0][0],

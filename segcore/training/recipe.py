@@ -12,6 +12,7 @@ from pydantic import (
 
 from segcore.data import Dataset, SplitPlan, plan_splits
 from segcore.errors import InputError
+from segcore.inference.manifest import Flips
 from segcore.networks.spec import NetworkSpec
 from segcore.training.presets import PRESETS, TAG_PRESETS, PresetName
 from segcore.weak.checks import check_tags
@@ -23,8 +24,8 @@ Zoom = Annotated[float, Field(ge=0.2, le=5)]
 LossName = Literal["cross_entropy", "focal", "dice", "tversky"]
 SIZE_FIELDS = ("size", "pixels", "scale")
 _ONLY_FOR_MASKS = {
-    "outputs", "patch", "rotation", "color", "foreground", "by_object", "paste", "mosaic", "loss", "gamma",
-    "recall_weight", "class_weights", "loss_stride", "average",
+    "outputs", "patch", "average_flips", "rotation", "color", "foreground", "by_object", "paste", "mosaic",
+    "loss", "gamma", "recall_weight", "class_weights", "loss_stride", "average",
 }  # fmt: skip
 
 
@@ -57,8 +58,10 @@ class Recipe(NetworkSpec):
 
     zoom: tuple[Zoom, Zoom] = (1.0, 1.0)
     """The range of magnifications of a crop."""
-    flips: Literal["none", "horizontal", "all"] = "horizontal"
+    flips: Flips = "horizontal"
     """`all` gives the eight flips and quarter turns."""
+    average_flips: bool = False
+    """Serve the average over those flips: two passes of the network, or four with `all`."""
     rotation: float = Field(default=0, ge=0, le=180)
     """The most that a crop is turned, in degrees."""
     color: Share = 0

@@ -22,7 +22,7 @@ def label(
     output: Annotated[
         Path | None, Option("--output", "-o", help="Also write it to this zip file, for a labelling tool.")
     ] = None,
-    flip: Flip = False,
+    flip: Flip = None,
     min_area: MinArea = 0,
     as_json: AsJson = False,
     url: Url = None,

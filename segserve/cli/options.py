@@ -47,7 +47,7 @@ DatasetOptions = Annotated[
     Option("--option", metavar="NAME=VALUE", help="Override what the scan detects, as in layout=coco."),
 ]
 ModelRef = Annotated[str, Argument(metavar="MODEL", help="name, name:3 or name@alias.")]
-Flip = Annotated[bool, Option("--flip", help="Average with the mirrored image.")]
+Flip = Annotated[bool | None, Option(help="Average over flips of the image. By default, as the recipe says.")]
 MinArea = Annotated[int, Option(min=0, help="Remove regions of fewer pixels than this.")]
 JobId = Annotated[str, Argument(metavar="JOB", help="A job's id, as `segserve jobs` lists it.")]
 

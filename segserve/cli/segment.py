@@ -27,7 +27,7 @@ def segment(
         ),
     ] = "overlay",
     output: Annotated[Path, Option("--output", "-o", help="The folder for the results.")] = Path("segmented"),
-    flip: Flip = False,
+    flip: Flip = None,
     ensemble: Annotated[bool, Option("--ensemble", help="Average the networks of all folds.")] = False,
     min_area: MinArea = 0,
     as_json: AsJson = False,

@@ -63,6 +63,20 @@ def test_flip_averaging_treats_both_sides_alike(predictor):
     assert asymmetry(flip) <= 1 < asymmetry(None)
 
 
+@pytest.mark.parametrize("axis", [0, 1])
+def test_a_model_s_own_flips_are_averaged_unless_turned_off(predictor, axis):
+    pixels = scene()[0]
+    averaging = Predictor(predictor.manifest.model_copy(update={"averaged_flips": "all"}), predictor.engine)
+
+    def asymmetry(options):
+        flipped = np.flip(averaging.predict(np.flip(pixels, axis), options).probabilities, axis + 1)
+        return np.abs(averaging.predict(pixels, options).probabilities.astype(int) - flipped).max()
+
+    assert asymmetry(None) <= 1 < asymmetry(PredictOptions(flip=False))
+    single = averaging.predict(pixels, PredictOptions(flip=False))
+    assert np.array_equal(single.probabilities, predictor.predict(pixels).probabilities)
+
+
 def test_the_ensemble_averages_the_logits_of_its_members(predictor, bundle):
     pixels = scene()[0]
     batch = torch.from_numpy(pixels).permute(2, 0, 1)[None].float()

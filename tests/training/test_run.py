@@ -205,3 +205,9 @@ def test_a_slow_first_image_is_not_the_reported_latency(tmp_path, monkeypatch):
     monkeypatch.setattr(publish, "time", SimpleNamespace(perf_counter=lambda: now[0]))
     (tmp_path / "image").touch()
     assert publish._latency_ms(SimpleNamespace(predict=predict), tmp_path / "image") == pytest.approx(20)
+
+
+@pytest.mark.parametrize("flips", ["none", "horizontal", "all"])
+def test_only_flips_that_were_trained_on_are_averaged(make_task, flips):
+    result = train_run(make_task(steps=1, epochs=1, flips=flips, average_flips=True))
+    assert read_manifest(result.bundle).averaged_flips == flips

@@ -63,7 +63,7 @@ class Segmenter:
         load_ms = (time.perf_counter() - started) * 1000
 
         manifest, options = predictor.manifest, request.options
-        views = (2 if options.flip else 1) * (manifest.members if options.ensemble else 1)
+        views = len(options.flipped_axes(manifest)) * (manifest.members if options.ensemble else 1)
         turns = _Turns(
             self._batcher,
             tiles=plan_windows(manifest.preprocessing, size).count * views,
