@@ -11,7 +11,7 @@ from torch.overrides import TorchFunctionMode
 
 @contextmanager
 def half_precision(device_type: str) -> Iterator[None]:
-    """float16, since cuDNN's BatchNorm, which is twice as fast as PyTorch's own, takes no bfloat16."""
+    """float16, since cuDNN's BatchNorm, which is faster than PyTorch's own, takes no bfloat16."""
     # A CUDA graph must not point at autocast's cached weights, which are freed when the block ends.
     with torch.autocast(device_type, torch.float16, cache_enabled=False), _UpsampleAsGiven():
         yield
