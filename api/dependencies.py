@@ -14,7 +14,7 @@ from segserve.store import datasets
 from segserve.store.paging import Paging
 
 ID_PATTERN = r"^[\w-]{1,64}$"
-_PAGE_ITEMS, _PAGE_BYTES = 100, 256_000
+_PAGE_ITEMS, _PAGE_BYTES = 100, 128_000
 
 NamePath = Annotated[Name, Path()]
 RefPath = Annotated[Ref, Path()]

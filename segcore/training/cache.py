@@ -74,6 +74,7 @@ class SampleCache:
         """Any array that derives from a sample, computed once."""
         with suppress(FileNotFoundError):
             return self._mapped(sample, kind)
+        self._layouts.pop((sample.name, kind), None)
         array = compute()
         self._folder.mkdir(parents=True, exist_ok=True)
         with replacing(self._path(sample, kind)) as temporary, temporary.open("wb") as file:

@@ -8,9 +8,11 @@ from PIL import Image
 import segcore
 from segcore.data import Fold, scan_dataset
 from segcore.errors import InputError, Interrupted
+from segcore.half_precision import half_precision
 from segcore.inference.bundle import load_weights
 from segcore.inference.manifest import read_manifest
 from segcore.training import publish
+from segcore.training.hardware import Hardware
 from segcore.training.learner import Learner
 from segcore.training.publish import publish_model
 from segcore.training.recipe import Recipe, split_for
@@ -211,3 +213,14 @@ def test_a_slow_first_image_is_not_the_reported_latency(tmp_path, monkeypatch):
 def test_only_flips_that_were_trained_on_are_averaged(make_task, flips):
     result = train_run(make_task(steps=1, epochs=1, flips=flips, average_flips=True))
     assert read_manifest(result.bundle).averaged_flips == flips
+
+
+def test_a_run_learns_in_a_gpu_s_half_precision_with_a_scaled_loss(make_task, monkeypatch):
+    exact = train_run(make_task(steps=40, epochs=1))
+    scaler = torch.amp.GradScaler("cpu", 4096.0)
+    monkeypatch.setattr(Hardware, "autocast", lambda _: half_precision("cpu"))
+    monkeypatch.setattr(torch.amp, "GradScaler", lambda *_, **__: scaler)
+    half = train_run(make_task(steps=40, epochs=1))
+    assert scaler.state_dict()["_growth_tracker"] > 30
+    assert half.val.miou == pytest.approx(exact.val.miou, abs=0.1)
+    assert half.val.miou > 0.6
