@@ -194,7 +194,7 @@ class Predictor:
 
 
 def _flipped(tile: Bytes, axes: tuple[int, ...]) -> Bytes:
-    return np.flip(tile, [axis - 1 for axis in axes])
+    return np.flip(tile, tuple(axis - 1 for axis in axes))
 
 
 def _checked_size(pixels: Bytes) -> Size:
