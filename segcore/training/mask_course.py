@@ -35,9 +35,8 @@ class MaskCourse:
 
     def fill_cache(self, go_on: Callable[[], bool], deadline: float) -> None:
         """What is left is decoded when first drawn."""
-        parts, source = self.parts, self._source
-        stays_on_gpu = isinstance(source, CropBatches) and self._fits_on_gpu(source)
-        if not (parts.tokens or stays_on_gpu):
+        parts, resident = self.parts, self._crops_that_fit_on_gpu()
+        if not (parts.tokens or resident):
             deadline = min(deadline, time.monotonic() + _DECODING_SECONDS)
 
         def has_time() -> bool:
@@ -52,8 +51,8 @@ class MaskCourse:
             list(pool.map(decode, [*parts.train, *quick_samples(parts)]))
         if parts.tokens:
             parts.tokens.fill(parts.train, self._recipe.mirrorings, has_time)
-        elif isinstance(source, CropBatches) and stays_on_gpu and has_time():
-            parts.batches = ResidentCrops(source, parts.train, parts.hardware)
+        elif resident and has_time():
+            parts.batches = ResidentCrops(resident, parts.train, parts.hardware)
 
     def validate(self, folder: Path) -> Verdict:
         score = quick_score(self.parts)
@@ -75,10 +74,12 @@ class MaskCourse:
         scores = {name: one.miou for name, one in evaluation.per_image.items() if one.miou is not None}
         return Report(evaluation.metrics, artifacts, scores)
 
-    def _fits_on_gpu(self, crops: CropBatches) -> bool:
-        return (
-            math.prod(table_shape(crops, self.parts.train)) < _RESIDENT_SHARE * self.parts.hardware.gpu_bytes
-        )
+    def _crops_that_fit_on_gpu(self) -> CropBatches | None:
+        crops, hardware = self._source, self.parts.hardware
+        if not (hardware.on_gpu and isinstance(crops, CropBatches)):
+            return None
+        needed = math.prod(table_shape(crops, self.parts.train))
+        return crops if needed < _RESIDENT_SHARE * hardware.gpu_bytes else None
 
     def _evaluate(self, samples: list[Sample]) -> Evaluation | None:
         predictor = Predictor.from_network(self.parts.learner.network, self.parts.manifest)
