@@ -6,7 +6,6 @@ whether the work is still wanted.
 """
 
 import asyncio
-import threading
 import uuid
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
@@ -85,8 +84,6 @@ def open_exchange(backend: Backend) -> Exchange:
 class MemoryExchange(Exchange):
     # One for the process, like the queues of the memory broker itself.
     _waiting: ClassVar[dict[str, tuple[bytes, asyncio.Future[Reply]]]] = {}
-    announcements: ClassVar[threading.Semaphore] = threading.Semaphore(0)
-    """Released for each message, to wake the worker."""
 
     def __init__(self, backend: Backend) -> None:
         self._app = backend.queue.app
@@ -96,7 +93,6 @@ class MemoryExchange(Exchange):
         self._app.send_task(
             SEGMENT_TASK, (request.model_dump_json(),), task_id=request.id, queue=_QUEUE, ignore_result=True
         )
-        self.announcements.release()
 
     async def reply(self, request_id: str, wait_s: float) -> Reply | None:
         _, future = self._waiting[request_id]

@@ -10,6 +10,7 @@ from kombu.exceptions import OperationalError
 from redis import RedisError
 
 from .errors import Unavailable
+from .memory_broker import WaitingTransport
 from .settings import MEMORY_BROKER, Settings
 
 logger = logging.getLogger(__name__)
@@ -40,7 +41,8 @@ def celery_app(settings: Settings) -> Celery:
         broker_url=url,
         # Left to itself, kombu accepts any certificate. Options in the URL take the place of these.
         broker_use_ssl=url.startswith("rediss:") and {"ssl_cert_reqs": ssl.CERT_REQUIRED},
-        broker_transport_options={"polling_interval": 0.003} if in_memory else _REDIS_OPTIONS,
+        broker_transport=WaitingTransport if in_memory else None,
+        broker_transport_options={} if in_memory else _REDIS_OPTIONS,
         broker_channel_error_retry=True,
         broker_connection_retry_on_startup=True,
         broker_connection_max_retries=None,

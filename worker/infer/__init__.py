@@ -9,7 +9,6 @@ from segserve.backend import Backend
 from segserve.exchange import SEGMENT_TASK, SegmentRequest
 
 from .segmenter import THREADS, Segmenter
-from .transport import WokenTransport
 
 
 @contextmanager
@@ -21,6 +20,4 @@ def register(app: Celery, backend: Backend) -> Iterator[int]:
         segmenter.handle(SegmentRequest.model_validate_json(request))
 
     app.task(segment, name=SEGMENT_TASK, shared=False)
-    if backend.queue.is_memory:
-        app.conf.broker_transport = WokenTransport
     yield THREADS
