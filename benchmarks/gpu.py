@@ -31,6 +31,7 @@ from segcore.training.task import Observer
 
 CLIENTS = 8
 TARGET_SPEEDUP = 2
+PEER_S_NETWORK = "the peer's network"
 
 
 @dataclass(frozen=True)
@@ -65,10 +66,15 @@ class Trial(NamedTuple):
     miou: float
 
 
+class Rates(NamedTuple):
+    """Images a second."""
+
+    trained: float
+    served: float
+
+
 class Figures(NamedTuple):
-    trained: dict[str, float]
-    """Images a second, by network."""
-    served: dict[str, float]
+    by_network: dict[str, Rates]
     trials: list[Trial]
 
 
@@ -107,19 +113,16 @@ def measure_peer(scale: Scale, dataset: Dataset, device: str) -> Figures:
         peer.train(seconds=budget_s)
         return Trial(time.monotonic() - started, peer.test_miou())
 
-    return Figures({"": clock.steps_a_second * scale.batch}, {"": served}, _trials(scale, trial))
+    return Figures({PEER_S_NETWORK: Rates(clock.steps_a_second * scale.batch, served)}, _trials(scale, trial))
 
 
 def measure_ours(scale: Scale, dataset: Dataset, device: str, folder: Path) -> Figures:
-    ours, trained, served = {"preset": scale.preset, "pretrained": False}, {}, {}
-    for name, recipe in {
-        "the peer's network": scale.peer_s_recipe(),
-        f"{scale.preset}'s network": ours,
-    }.items():
+    ours, rates = {"preset": scale.preset, "pretrained": False}, {}
+    for name, recipe in {PEER_S_NETWORK: scale.peer_s_recipe(), f"{scale.preset}'s network": ours}.items():
         clock = StepClock(device)
         run = gpu_checks.train(dataset, recipe | scale.work(), device, folder / name, clock)
-        trained[name] = clock.steps_a_second * scale.batch
-        served[name] = _images_a_second(_segmenter(run.bundle, device), scale)
+        served = _images_a_second(_segmenter(run.bundle, device), scale)
+        rates[name] = Rates(clock.steps_a_second * scale.batch, served)
 
     def trial(budget_s: float) -> Trial:
         run = gpu_checks.train(dataset, ours, device, folder / f"{budget_s}", time_budget_s=budget_s)
@@ -127,14 +130,14 @@ def measure_ours(scale: Scale, dataset: Dataset, device: str, folder: Path) -> F
         scores = evaluate(segcore.load(run.bundle, device=device), dataset, names).metrics
         return Trial(run.seconds, scores.miou or 0)
 
-    return Figures(trained, served, _trials(scale, trial))
+    return Figures(rates, _trials(scale, trial))
 
 
 def comparison(scale: Scale, ours: Figures, peer: Figures) -> Iterator[str]:
-    for name, rate in ours.trained.items():
-        yield _compare(f"training images a second, {name}", rate, peer.trained[""])
-    for name, rate in ours.served.items():
-        yield _compare(f"JPEG to PNG mask a second, {CLIENTS} clients, {name}", rate, peer.served[""])
+    theirs = peer.by_network[PEER_S_NETWORK]
+    for name, rates in ours.by_network.items():
+        yield _compare(f"training images a second, {name}", rates.trained, theirs.trained)
+        yield _compare(f"JPEG to PNG mask a second, {CLIENTS} clients, {name}", rates.served, theirs.served)
     for miou in scale.mious:
         seconds = (
             min((one.seconds for one in side.trials if one.miou >= miou), default=None)

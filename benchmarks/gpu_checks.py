@@ -4,8 +4,10 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
+from unittest.mock import patch
 
 import numpy as np
+from torch import nn
 
 from segcore.cuda_graphs import RUNS_BEFORE_CAPTURE
 from segcore.data import Dataset, scan_dataset
@@ -29,7 +31,7 @@ PATHS: dict[str, dict[str, Any]] = {
     "windows": {"outputs": "sigmoid", "scale": 2, "window": 96, "loss": {"focal": 1, "tversky": 1}},
     "unet": _RESNET | {"decoder": "unet"},
     "smp": _RESNET | {"decoder": "smp-fpn", "frozen_stride": 4},
-    "smp-no-dropout": _RESNET | {"decoder": "smp-linknet", "frozen_stride": 4},
+    "smp-linknet": _RESNET | {"decoder": "smp-linknet", "frozen_stride": 4},
     "tokens": {"encoder": "test_vit", "decoder": "tokens", "learning_rate": 5e-3},
     "tags": {},
     "prm": {"preset": "prm", "encoder": "test_resnet", "pretrained": False, "size": (192, 192), "steps": 20},
@@ -96,12 +98,13 @@ def check_paths(names: Iterable[str], device: str, folder: Path) -> Iterator[Che
 
 
 def _check_path(dataset: Dataset, recipe: dict[str, Any], device: str, folder: Path) -> Iterator[Check]:
-    whole, stopped = _History(), _History(stop_after_epochs=1)
-    on_cpu = train(dataset, recipe, "cpu", folder / "cpu", whole)
+    ours, theirs = (_first_loss(dataset, recipe, side, folder / "first") for side in (device, "cpu"))
+    yield Check("first epoch's loss", abs(ours / theirs - 1), _LOSS_LIMIT)
+
+    on_cpu, stopped = train(dataset, recipe, "cpu", folder / "cpu"), _History(stop_after_epochs=1)
     with suppress(Interrupted):
         train(dataset, recipe, device, folder / "device", stopped)
     resumed = train(dataset, recipe, device, folder / "device", resume_from=stopped.saved)
-    yield Check("first epoch's loss", abs(stopped.losses[0] / whole.losses[0] - 1), _LOSS_LIMIT)
     ours, theirs = (run.val.tags.aupr if run.val.tags else run.val.miou for run in (resumed, on_cpu))
     yield Check("validation score, stopped and resumed", abs(ours - theirs), _SCORE_LIMIT)
 
@@ -115,6 +118,14 @@ def _check_path(dataset: Dataset, recipe: dict[str, Any], device: str, folder: P
         yield Check("tag scores", np.abs(found.tag_scores - expected.tag_scores).max(), _LOGIT_LIMIT)
         gaps = [np.abs(found.maps[head] - maps).max() for head, maps in expected.maps.items()]
         yield Check("activation maps", max(gaps), _LOGIT_LIMIT)
+
+
+def _first_loss(dataset: Dataset, recipe: dict[str, Any], device: str, folder: Path) -> float:
+    """With dropout off, since each device would draw its own masks. The runs that are scored have it on."""
+    history = _History(stop_after_epochs=1)
+    with patch.object(nn.Dropout2d, "forward", nn.Identity.forward), suppress(Interrupted):
+        train(dataset, recipe, device, folder, history)
+    return history.losses[0]
 
 
 def check_engine(on_cpu: Predictor, engine: CudaEngine) -> Iterator[Check]:
