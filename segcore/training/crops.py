@@ -67,7 +67,12 @@ class CropBatches:
                 cv2.warpAffine(part, matrix, self.placer.size, flags=flags, borderMode=cv2.BORDER_REFLECT)
             )
 
-        labels = each_plane(lambda plane: warp(plane, cv2.INTER_NEAREST), cache.labels(crop.sample))
+        def warp_labels(plane: Bytes) -> Bytes:
+            # Where classes overlap, most of a crop's planes are blank.
+            is_blank = not cv2.hasNonZero(plane[top:bottom, left:right])
+            return np.zeros(self.placer.size[::-1], np.uint8) if is_blank else warp(plane, cv2.INTER_NEAREST)
+
+        labels = each_plane(warp_labels, cache.labels(crop.sample))
         return warp(cache.pixels(crop.sample), cv2.INTER_LINEAR), labels
 
 
