@@ -35,7 +35,7 @@ def scan(backend: Backend, row: tables.Dataset, progress: Progress) -> Dataset:
 def current_scan(backend: Backend, row: tables.Dataset, progress: Progress) -> Dataset:
     """The stored scan if nothing has changed since; else a new one, which takes its place."""
     stored = read_scan(backend.home.root / row.scan_file) if row.scan_file and row.status == "ready" else None
-    if stored and row.origin != "merged":
+    if stored and row.origin != "merged" and not stored.lacks_object_counts:
         if stored.root == _locate(backend, row)[0] and not has_changed(stored):
             return stored
         logger.info("Dataset %s has changed since its scan, and is scanned again", row.name)

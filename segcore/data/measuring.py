@@ -1,8 +1,8 @@
 """The second pass of a scan: count each class's pixels and objects."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,16 +16,18 @@ from .tree import finding
 _BINS_AN_OCTAVE = 16
 
 
-@dataclass(slots=True)
-class Measure:
-    sample: Sample
-    objects: Counter[tuple[int, int]]
-    """Counts by class id and size bin."""
+class Totals(NamedTuple):
+    """Counts by class id."""
+
+    pixels: Counter[int]
+    objects: Counter[int]
+    images: Counter[int]
 
 
-def measure(dataset: Dataset, sample: Sample, read: Callable[[str], Mask]) -> Measure:
-    """Fill in the sample's pixel counts and tags."""
+def measure(dataset: Dataset, sample: Sample, read: Callable[[str], Mask]) -> Counter[tuple[int, int]]:
+    """Fill in the sample's counts and tags. Returns its counts of objects by class id and size bin."""
     pixels: Counter[int] = Counter()
+    regions: Counter[int] = Counter()
     objects: Counter[tuple[int, int]] = Counter()
     layers = label_layers(dataset, sample, read)
     for class_id, runs in layers.items():
@@ -34,13 +36,15 @@ def measure(dataset: Dataset, sample: Sample, read: Callable[[str], Mask]) -> Me
             ids, areas = ids[ids > 0] * class_id, areas[ids > 0]
         for found, area in zip(ids.tolist(), areas.tolist(), strict=True):
             pixels[found] += area
+        regions.update(ids.tolist())
         bins = np.rint(np.log2(areas) * (_BINS_AN_OCTAVE / 2)).astype(int)
         objects.update(zip(ids.tolist(), bins.tolist(), strict=True))
     if None not in layers:
         pixels[0] = sample.size[0] * sample.size[1] - _covered(list(layers.values()))
     sample.class_pixels = {key: count for key, count in sorted(pixels.items()) if count and key != IGNORE}
+    sample.class_objects = {key: regions[key] for key in sample.class_pixels if regions[key]}
     sample.tags = list(sample.class_pixels)
-    return Measure(sample, objects)
+    return objects
 
 
 def _covered(layers: list[Runs]) -> int:
@@ -54,13 +58,18 @@ def _covered(layers: list[Runs]) -> int:
     return int((reached - np.maximum(starts[order], np.r_[0, reached[:-1]][: len(order)])).sum())
 
 
+def class_totals(samples: Iterable[Sample]) -> Totals:
+    totals = Totals(Counter(), Counter(), Counter())
+    for sample in samples:
+        totals.pixels.update(sample.class_pixels)
+        totals.objects.update(sample.class_objects)
+        totals.images.update(sample.tags)
+    return totals
+
+
 def count_classes(dataset: Dataset) -> None:
     """Sum the samples' counts into the classes."""
-    pixels: Counter[int] = Counter()
-    images: Counter[int] = Counter()
-    for sample in dataset.samples:
-        pixels.update(sample.class_pixels)
-        images.update(sample.tags)
+    pixels, _, images = class_totals(dataset.samples)
     total = sum(sample.size[0] * sample.size[1] for sample in dataset.samples)
     for info in dataset.classes:
         info.pixels, info.images, info.share = pixels[info.id], images[info.id], pixels[info.id] / total

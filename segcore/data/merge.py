@@ -100,15 +100,19 @@ def _source_classes(
 
 
 def _moved(sample: Sample, source: str, ids: dict[int, int]) -> Sample:
-    pixels: Counter[int] = Counter()
-    for class_id, count in sample.class_pixels.items():
-        pixels[ids[class_id]] += count
-    del pixels[IGNORE]
+    def renumbered(counts: dict[int, int]) -> dict[int, int]:
+        moved: Counter[int] = Counter()
+        for class_id, count in counts.items():
+            moved[ids[class_id]] += count
+        del moved[IGNORE]
+        return dict(moved)
+
     changes = {
         "name": f"{source}/{sample.name}",
         "source": source,
         "group": f"{source}/{sample.group}",
-        "class_pixels": dict(pixels),
+        "class_pixels": renumbered(sample.class_pixels),
+        "class_objects": renumbered(sample.class_objects),
         "tags": sorted({ids[tag] for tag in sample.tags} - {IGNORE}),
     }
     return sample.model_copy(update=changes)

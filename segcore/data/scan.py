@@ -100,7 +100,7 @@ def fingerprint(dataset: Dataset, contents: list[bytes]) -> str:
     decisions = {"kind", "overlapping", "intensity", "encoding", "classes"}
     digest = hashlib.sha256(dataset.model_dump_json(include=decisions).encode() + b"".join(contents))
     for sample in dataset.samples:
-        digest.update(sample.model_dump_json(exclude={"signature"}).encode())
+        digest.update(sample.model_dump_json(exclude={"signature", "class_objects"}).encode())
     return digest.hexdigest()
 
 
@@ -179,10 +179,12 @@ def _overlaps(listing: Listing, options: DatasetOptions) -> bool:
 
 
 def _intensity(tree: Tree, readings: list[Reading]) -> tuple[float, float] | None:
-    ranges = [reading.value_range for reading in readings if reading.value_range]
+    ranges = [(one.value_range, one.sample.split) for one in readings if one.value_range and one.sample]
     if not ranges:
         return tree.options.intensity
-    lows, highs = zip(*ranges, strict=True)
+    # Test images are scaled as any new image would be, so they have no say unless they are all there is.
+    counted = [span for span, split in ranges if split != "test"] or [span for span, _ in ranges]
+    lows, highs = zip(*counted, strict=True)
     low, high = tree.options.intensity or intensity_for(min(lows), max(highs))
     message = (
         f'Images of more than 8 bits are scaled from {low:g}..{high:g} to 0..255; "intensity" changes that.'
@@ -196,7 +198,7 @@ def _measure(tree: Tree, dataset: Dataset, kept: dict[str, Mask], report: Progre
         return kept.pop(path, None) or read_mask(tree.read(path))
 
     def work(sample: Sample) -> Counter[tuple[int, int]]:
-        return measure(dataset, sample, read).objects
+        return measure(dataset, sample, read)
 
     objects: Counter[tuple[int, int]] = Counter()
     if dataset.kind == "tags":

@@ -99,6 +99,8 @@ class Sample(BaseModel):
     group: str = ""
     source: str | None = None
     class_pixels: dict[int, int] = Field(default_factory=dict)
+    class_objects: dict[int, int] = Field(default_factory=dict)
+    """Counts of connected regions, by class id."""
     tags: list[int] = Field(default_factory=list)
     """The classes in the image, whether it is labelled by masks or by tags."""
     masks: list[MaskFile] = Field(default_factory=list)
@@ -155,6 +157,12 @@ class Dataset(BaseModel):
     def splits(self) -> dict[str, int]:
         """Sample counts by split. Undeclared samples count as training ones."""
         return dict(Counter(sample.split or "train" for sample in self.samples))
+
+    @property
+    def lacks_object_counts(self) -> bool:
+        """Scans stored by 0.3.0 and earlier count objects only for the whole dataset."""
+        has_objects = any(info.object_sizes for info in self.classes)
+        return has_objects and not any(sample.class_objects for sample in self.samples)
 
     def origin(self, sample: Sample) -> "Dataset":
         """The scanned dataset that holds a sample's files."""

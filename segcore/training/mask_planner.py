@@ -1,4 +1,4 @@
-"""The automatic recipe for masks, from the dataset's report, the hardware and the time."""
+"""The automatic recipe for masks, from the training images' counts, the hardware and the time."""
 
 import math
 import statistics
@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from segcore.data.measuring import class_totals
 from segcore.networks.spec import TOKEN_ENCODER, TOKEN_GFLOP, TOKEN_SIDE
 from segcore.training.hardware import Hardware
 from segcore.training.task import Choice, RunTask
@@ -71,20 +72,19 @@ def default_seconds(task: RunTask, hardware: Hardware) -> int:
 
 
 def _gather(task: RunTask, hardware: Hardware, seconds: float) -> _Facts:
-    dataset = task.dataset
-    widths, heights = zip(*(sample.size for sample in dataset.samples), strict=True)
+    dataset, samples = task.dataset, task.dataset.select(task.fold.train)
+    totals = class_totals(samples)
+    widths, heights = zip(*(sample.size for sample in samples), strict=True)
     size = statistics.median(widths), statistics.median(heights)
     # From the mean area: stray specks outnumber real objects in many masks, and would set the median.
-    sides = [
-        math.sqrt(info.pixels / info.object_sizes.count) for info in dataset.classes if info.object_sizes
-    ]
+    sides = [math.sqrt(totals.pixels[class_id] / count) for class_id, count in totals.objects.items()]
     return _Facts(
-        images=len(task.fold.train),
+        images=len(samples),
         size=size,
         one_size=len(set(widths)) == len(set(heights)) == 1,
         smallest_object=min(sides, default=min(size)),
         usual_object=statistics.median(sides or size),
-        class_frequency=statistics.median(info.images for info in dataset.classes) / len(dataset.samples),
+        class_frequency=statistics.median(totals.images[info.id] for info in dataset.classes) / len(samples),
         overlapping=dataset.overlapping,
         hardware=hardware,
         seconds=seconds,
@@ -175,6 +175,7 @@ def _tiny_objects(facts: _Facts) -> Iterator[Choice]:
         {"zoom": (0.8, 1.25), "flips": "all", "rotation": 45, "color": 0.4},
         "Images of tiny objects seldom have a right way up.",
     )
+    yield {"prior": True}, "From even odds, the first steps would only teach that objects are rare."
     yield {"average_flips": True}, "A false find seldom survives a flip, so four views are served as one."
     yield (
         {"foreground": 0.6, "by_object": True},

@@ -25,7 +25,7 @@ LossName = Literal["cross_entropy", "focal", "dice", "tversky"]
 SIZE_FIELDS = ("size", "pixels", "scale")
 _ONLY_FOR_MASKS = {
     "outputs", "patch", "average_flips", "rotation", "color", "foreground", "by_object", "paste", "mosaic",
-    "loss", "gamma", "recall_weight", "class_weights", "loss_stride", "average",
+    "loss", "gamma", "recall_weight", "class_weights", "loss_stride", "average", "prior",
 }  # fmt: skip
 
 
@@ -43,6 +43,8 @@ class Recipe(NetworkSpec):
 
     pretrained: bool = True
     outputs: Literal["softmax", "sigmoid"] = "softmax"
+    prior: bool = False
+    """Start each output of a new network at its class's share of the training pixels, not at even odds."""
 
     size: tuple[Side, Side] | None = None
     """Stretch images to this width and height."""

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from segcore.data import Sample
+from segcore.data.measuring import class_totals
 from segcore.inference.arrays import Bytes
 from segcore.training.cache import SampleCache
 
@@ -26,17 +27,15 @@ class Sampler:
         self._points = lru_cache(_REMEMBERED)(self._points_of_class)
         group_sizes = Counter(sample.group for sample in samples)
         weights = np.array([group_sizes[sample.group] ** -0.5 for sample in samples])
-        pixels: Counter[int] = Counter()
+        pixels, objects, _ = class_totals(samples)
         holders: dict[int, list[int]] = {}
         for index, sample in enumerate(samples):
             for class_id, count in sample.class_pixels.items():
                 if count:
-                    pixels[class_id] += count
                     holders.setdefault(class_id, []).append(index)
         if cache.dataset.overlapping:
             holders.pop(cache.dataset.classes[0].id, None)
         self.classes = sorted(holders)
-        objects = {info.id: info.object_sizes.count for info in cache.dataset.classes if info.object_sizes}
         # The root tempers it: a class of a thousand times as many objects is drawn ten times as often.
         self._class_odds = np.cbrt([objects.get(one, 1) if by_object else 1 for one in self.classes]).cumsum()
         area = sum(sample.size[0] * sample.size[1] for sample in samples)

@@ -76,11 +76,12 @@ def _automatic(task: RunTask, affordable_tokens: float, served_tokens: float) ->
 
 
 def _served_tokens(task: RunTask, stated: dict[str, Any]) -> float:
-    """Of an average image."""
+    """Of an average training image."""
     if not (sizing := {name: stated[name] for name in SIZE_FIELDS if stated.get(name)}):
         return _SERVED_TOKENS
     working_size = Preprocessing(**sizing, multiple=TOKEN_SIDE).working_size
-    return statistics.fmean(math.prod(working_size(one.size)) for one in task.dataset.samples) / TOKEN_SIDE**2
+    areas = (math.prod(working_size(one.size)) for one in task.dataset.select(task.fold.train))
+    return statistics.fmean(areas) / TOKEN_SIDE**2
 
 
 def _images(task: RunTask) -> int:

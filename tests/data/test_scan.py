@@ -7,6 +7,7 @@ import pytest
 from PIL import Image
 
 from segcore.data import Dataset, flatten_labels, has_changed, merge_datasets, scan_dataset, tree
+from segcore.data.measuring import class_totals
 from segcore.errors import InputError
 from segcore.images import decode_image
 from tests.data.trees import (
@@ -83,6 +84,13 @@ def test_16_bit_images_share_one_stored_scaling(tmp_path, top):
         decode_image(dataset.image_path(s), intensity=dataset.intensity).pixels.max() for s in dataset.samples
     ]
     assert tops == [255, 64]
+
+
+def test_test_images_have_no_say_in_the_scaling(tmp_path):
+    ramp = np.linspace(0, 65535, 48 * 64).reshape(48, 64).astype(np.uint16)
+    write_pairs(tmp_path, TRUTHS[:2], {"images/0.png": ramp // 16, "images/1.png": ramp[::-1]})
+    (tmp_path / "test.txt").write_text("1.png\n")
+    assert scan(tmp_path).intensity == (0, 4095)
 
 
 def test_images_of_every_mode_and_size_are_scanned(tmp_path):
@@ -162,6 +170,9 @@ def test_a_merge_maps_classes_and_ignores_those_that_a_source_never_labels(tmp_p
     merged = Dataset.model_validate_json(merged.model_dump_json())
     assert classes(merged) == {0: "background", 1: "disc", 2: "rim"}
     assert [info.images for info in merged.classes] == [6, 6, 3]
+    assert class_totals(merged.samples).objects == {
+        one.id: one.object_sizes.count for one in merged.classes[1:]
+    }
     assert merged.samples[2].group == merged.samples[3].group != merged.samples[4].group
     assert merged.image_path(merged.samples[3]) == tmp_path / "b/images/2.png"
     np.testing.assert_array_equal(labels(merged)[3], [truth(2) == 1, np.full((48, 64), 255)])

@@ -6,10 +6,15 @@ import io
 import numpy as np
 import pytest
 from PIL import Image
+from segserve.worker.inputs import Inputs
 
+from segcore.data.measuring import class_totals
 from segserve.doctor import run_checks
+from segserve.home import Home
+from segserve.scans import read_scan
 from segserve.settings import Settings
-from tests.services import embedded_service
+from segserve.store.tables import Job
+from tests.services import TINY, embedded_service
 from tests.stored.homes import RELEASES, unpack
 
 
@@ -67,3 +72,15 @@ def test_its_cancelled_job_goes_on_from_its_checkpoint(opened):
     assert service.http.get(f"{path}/logs").text.count("from step 0:") == 1
     assert job["model"]["version"] == 2
     assert job["metrics"]["test"]["miou"] > 0.7
+
+
+def test_its_jobs_old_and_new_are_planned_on_object_counts(opened):
+    service, answers = opened
+    home = Home(service.home)
+    (old,) = home.job_dir(answers["paused_job"]).rglob("dataset.json")
+    begun = Inputs.of(home, Job(inputs_dir=home.relative(old.parent))).dataset
+    job = service.train("shapes", model_name="again", recipe=TINY | {"steps": 1})
+    (new,) = map(read_scan, home.job_dir(job["id"]).rglob("dataset.json"))
+    counts = {info.id: info.object_sizes.count for info in new.classes}
+    assert class_totals(new.samples).objects == counts
+    assert class_totals(begun.samples).objects == pytest.approx(counts, rel=0.3)

@@ -71,11 +71,14 @@ def test_by_object_favours_small_objects_and_classes_that_have_many(tmp_path):
     for name, array in {"images": np.dstack([100 * mask] * 3), "masks": mask}.items():
         (tmp_path / name).mkdir()
         Image.fromarray(array).save(tmp_path / name / "0.png")
+        # An image that is not trained on, whose many objects must not count.
+        Image.fromarray((array > 0)[::-1] * array.max()).save(tmp_path / name / "1.png")
     dataset = scan_dataset(tmp_path)
     cache = SampleCache(tmp_path / "cache", dataset, Preprocessing(scale=1))
+    assert [one.class_objects for one in dataset.samples] == [{0: 1, 1: 8, 2: 1}, {0: 1, 2: 9}]
 
     def shares(by_object):
-        sampler, random = Sampler(cache, dataset.samples, by_object), np.random.default_rng(0)
+        sampler, random = Sampler(cache, dataset.samples[:1], by_object), np.random.default_rng(0)
         classes = [sampler.draw_class(random, 1) for _ in range(2000)]
         on_specks = [sampler.draw(random, 1)[1][1] > 0.5 for _ in range(2000)]
         return classes.count(1) / classes.count(2), np.mean(on_specks)

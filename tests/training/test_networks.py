@@ -2,14 +2,17 @@
 
 from typing import get_args
 
+import numpy as np
 import pytest
 import timm
 import torch
 from safetensors.torch import save_file
 
+from segcore.data import load_labels
 from segcore.errors import InputError
 from segcore.networks import NetworkSpec, build_network
 from segcore.networks.spec import DecoderName
+from segcore.training.model import build_model
 from segcore.training.recipe import Recipe
 
 SPECS = [
@@ -24,7 +27,11 @@ SPECS = [
 ]
 
 
-@pytest.mark.parametrize("spec", SPECS, ids=lambda spec: f"{spec.encoder}-{spec.decoder}")
+def name_of(spec):
+    return f"{spec.encoder}-{spec.decoder}"
+
+
+@pytest.mark.parametrize("spec", SPECS, ids=name_of)
 def test_contract(spec):
     torch.manual_seed(0)
     network, images = build_network(spec, 3), torch.rand(2, 3, 64, 96) * 255
@@ -41,6 +48,22 @@ def test_contract(spec):
     copy.load_state_dict(network.state_dict())
     with torch.no_grad():
         torch.testing.assert_close(copy.eval()(images[:1]), network.eval()(images)[:1], atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize("spec", [one for one in SPECS if not one.learns_from_tags], ids=name_of)
+@pytest.mark.parametrize("outputs", ["softmax", "sigmoid"])
+def test_a_prior_starts_outputs_at_their_classes_shares(make_task, shapes, spec, outputs):
+    def logits(prior):
+        recipe = Recipe(**spec.model_dump(), pretrained=False, scale=1, outputs=outputs, prior=prior)
+        network, _ = build_model(task, recipe, shapes.classes, None)
+        return network.eval()(torch.zeros(1, 3, 64, 64)).mean((0, 2, 3)).detach()
+
+    task = make_task()
+    masks = np.stack([load_labels(shapes, sample) for sample in shapes.select(task.fold.train)])
+    shares = torch.tensor(np.bincount(masks.ravel()) / masks.size, dtype=torch.float32)
+    expected = shares[1:].logit() if outputs == "sigmoid" else shares.log()
+    # The bias that it replaces is a small random one.
+    torch.testing.assert_close(logits(prior=True) - logits(prior=False), expected, atol=0.26, rtol=0)
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,8 @@
 import pytest
 from pydantic import TypeAdapter, ValidationError
 
-from segcore.data.schema import Dataset, DatasetClass, Fold, ObjectSizes, Sample
+from segcore.data.measuring import count_classes
+from segcore.data.schema import Dataset, DatasetClass, Fold, Sample
 from segcore.errors import InputError
 from segcore.training.hardware import Hardware
 from segcore.training.planner import plan_run
@@ -12,18 +13,23 @@ from segcore.training.tuning import SearchSpace, Trial, should_prune, suggest
 CPU = Hardware("cpu", 2)
 
 
-def plan(size, object_side, *, recipe="auto", budget=300, hardware=CPU, name="thing", overlapping=False):
-    # Most of the regions are specks, as in many real masks.
-    sizes = ObjectSizes(count=100, p10=1, median=1, p90=object_side * 2)
+def showing(size, object_side, split=None, count=100):
+    counts = {"class_pixels": {1: object_side**2}, "class_objects": {1: 1}, "tags": [0, 1]}
+    return [Sample(name=f"{split}-{number}", size=size, split=split, **counts) for number in range(count)]
+
+
+def plan(
+    size, object_side, *, recipe="auto", budget=300, hardware=CPU, name="thing", overlapping=False, test=()
+):
     classes = [
-        DatasetClass(id=0, name="background", color="#000000", images=100),
-        DatasetClass(
-            id=1, name=name, color="#ff0000", pixels=100 * object_side**2, images=100, object_sizes=sizes
-        ),
+        DatasetClass(id=0, name="background", color="#000000"),
+        DatasetClass(id=1, name=name, color="#ff0000"),
     ]
-    samples = [Sample(name=str(number), size=size) for number in range(100)]
+    samples = showing(size, object_side)
+    dataset = Dataset(root=".", classes=classes, samples=[*samples, *test], overlapping=overlapping)
+    count_classes(dataset)
     task = RunTask(
-        dataset=Dataset(root=".", classes=classes, samples=samples, overlapping=overlapping),
+        dataset=dataset,
         fold=Fold(train=[sample.name for sample in samples], val=[]),
         recipe=recipe,
         time_budget_s=budget,
@@ -48,6 +54,12 @@ def test_scenes_are_seen_whole():
 def test_large_objects_get_frozen_features_if_the_time_allows():
     assert plan((500, 400), 120).recipe.decoder == "tokens"
     assert plan((500, 400), 120, budget=20).recipe.decoder == "pyramid"
+
+
+@pytest.mark.parametrize("trained", [((6000, 4000), 12), ((2048, 1024), 40), ((500, 400), 120)])
+@pytest.mark.parametrize("tested", [((8000, 8000), 2), ((300, 300), 250)])
+def test_the_test_split_has_no_say_in_the_plan(trained, tested):
+    assert plan(*trained, test=showing(*tested, "test", count=1000)) == plan(*trained)
 
 
 def test_overrides_win_and_every_other_choice_has_a_reason():
