@@ -16,15 +16,18 @@ from segcore.training.objective import MaskObjective
 class Seconds:
     network: float = 0
     """In training steps. Validation and cached features, which also run the network, are not counted."""
+    before_first_step: float | None = None
 
 
 @contextmanager
 def timing_the_network() -> Iterator[Seconds]:
     """For a CPU. It times the search for gradients, less the way from the logits to the loss and back."""
     spent, find_gradients, compare = Seconds(), Learner._find_gradients, MaskObjective.compare
+    entered = time.perf_counter()
 
     def timed_gradients(learner: Learner, inputs: Tensor, targets: Tensor) -> Tensor:
         started = time.perf_counter()
+        spent.before_first_step = spent.before_first_step or started - entered
         loss = find_gradients(learner, inputs, targets)
         spent.network += time.perf_counter() - started
         return loss

@@ -81,7 +81,7 @@ def automatic(dataset: Dataset, case: Case, seed: int, keep: Path | None) -> tup
             shutil.copy(model.bundle, keep / f"{case.name}-{seed}{model.bundle.suffix}")
     on_top = sum(model.seconds.values())
     return model.test, (
-        f"{result.steps} steps in {result.seconds:.0f} s, "
+        f"{result.steps} steps in {result.seconds:.0f} s, the first after {spent.before_first_step:.1f} s, "
         f"{spent.network / result.seconds:.1%} of it in the network (+{on_top:.0f} s to build and test), "
         f"val mIoU {model.val.miou:.3f}, {model.manifest.precision}, {model.latency_ms:.0f} ms an image"
     )
