@@ -1,16 +1,17 @@
 """The one image decoder, for scanning, training and serving alike."""
 
 import io
+import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
-from PIL import ExifTags, Image, UnidentifiedImageError
+from PIL import ExifTags, Image, TiffImagePlugin, UnidentifiedImageError
 from PIL.ImageFile import ImageFile
 
 from .errors import InputError
@@ -27,6 +28,8 @@ Size = tuple[int, int]
 # Pillow's own limit is lower, and would warn about images that we accept.
 Image.MAX_IMAGE_PIXELS = MAX_PIXELS
 
+_USUAL_TIFF = "save it as grey of at most 32 bits, or as RGB of 8 or 16 bits"
+_NATIVE_ORDER = {"F;32BF": "F;32NF", "I;16BS": "I;16NS", "I;32BS": "I;32NS"}
 _JPEG_SCALES = {
     8: cv2.IMREAD_REDUCED_GRAYSCALE_8,
     4: cv2.IMREAD_REDUCED_GRAYSCALE_4,
@@ -56,9 +59,11 @@ def open_image(source: bytes | Path) -> Iterator[ImageFile]:
     """Open a header and check it. Faults of the file, in the body of the block too, are `InputError`s."""
     too_large = f"the image has more than {MAX_PIXELS // 10**6} megapixels: shrink it or cut it into tiles"
     try:
-        with Image.open(
-            io.BytesIO(source) if isinstance(source, bytes) else source, formats=FORMATS
-        ) as image:
+        # Given a path, Pillow would map a turned TIFF into memory with its sides swapped.
+        with (
+            io.BytesIO(source) if isinstance(source, bytes) else source.open("rb") as file,
+            _header(file) as image,
+        ):
             if image.width * image.height > MAX_PIXELS:
                 raise ImageTooLarge(too_large)
             yield image
@@ -66,8 +71,6 @@ def open_image(source: bytes | Path) -> Iterator[ImageFile]:
         raise
     except (Image.DecompressionBombError, Image.DecompressionBombWarning) as error:
         raise ImageTooLarge(too_large) from error
-    except UnidentifiedImageError as error:
-        raise InputError(f"not a readable image: use one of {', '.join(FORMATS)}") from error
     except (FileNotFoundError, PermissionError, IsADirectoryError) as error:
         raise InputError(
             f"the image cannot be opened ({error.strerror}): put it back, or scan its dataset again"
@@ -76,6 +79,34 @@ def open_image(source: bytes | Path) -> Iterator[ImageFile]:
         raise
     except Exception as error:  # Pillow's parsers raise many types on damaged files.
         raise InputError(f"the image is damaged or truncated ({error}): save or copy it again") from error
+
+
+def _header(file: BinaryIO) -> ImageFile:
+    try:
+        image = Image.open(file, formats=FORMATS)
+    except UnidentifiedImageError as error:
+        file.seek(0)
+        if file.read(4) in TiffImagePlugin.PREFIXES:
+            raise InputError(
+                f"not a readable image: this TIFF is damaged or of a rare type; {_USUAL_TIFF}"
+            ) from error
+        raise InputError(f"not a readable image: use one of {', '.join(FORMATS)}") from error
+    if isinstance(image, TiffImagePlugin.TiffImageFile):
+        _mend_tiff(image)
+    return image
+
+
+def _mend_tiff(image: TiffImagePlugin.TiffImageFile) -> None:
+    """Left alone, these would decode to wrong values without an error."""
+    in_planes = image.tag_v2.get(TiffImagePlugin.PLANAR_CONFIGURATION) == 2 and len(image.getbands()) > 1
+    if in_planes and max(image.tag_v2[TiffImagePlugin.BITSPERSAMPLE]) > 8:
+        raise InputError("this TIFF keeps 16-bit colours in separate planes: save it interleaved, or as PNG")
+    # libtiff has already put the bytes in this machine's order, and Pillow would swap them again.
+    for at, tile in enumerate(image.tile):
+        if tile.codec_name == "libtiff" and isinstance(tile.args, tuple):
+            image.tile[at] = tile._replace(
+                args=(_NATIVE_ORDER.get(tile.args[0], tile.args[0]), *tile.args[1:])
+            )
 
 
 def image_size(source: bytes | Path) -> Size:
@@ -141,8 +172,11 @@ def intensity_for(low: float, high: float) -> tuple[float, float]:
 def exif_orientation(image: Image.Image) -> int:
     if image.format == "TIFF":  # Pillow turns these upright by itself.
         return 1
-    # The base method, because the PNG one decodes the whole file in search of a late chunk.
-    orientation = Image.Image.getexif(image).get(ExifTags.Base.Orientation)
+    try:
+        # The base method, because the PNG one decodes the whole file in search of a late chunk.
+        orientation = Image.Image.getexif(image).get(ExifTags.Base.Orientation)
+    except (SyntaxError, ValueError, struct.error):  # Viewers, too, show such a file as it is stored.
+        return 1
     return orientation if isinstance(orientation, int) and 1 <= orientation <= 8 else 1
 
 

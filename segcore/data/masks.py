@@ -8,6 +8,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
+from PIL.ImageFile import ImageFile
 
 from ..errors import InputError
 from ..images import exif_orientation, open_image, orient
@@ -44,6 +45,8 @@ class Mask:
 
 def read_mask(source: bytes | Path) -> Mask:
     with open_image(source) as image:
+        if image.format == "PPM" and image.mode in ("L", "I"):
+            _keep_numbers(image)
         array = orient(_stored_values(image, source), exif_orientation(image))
         runs, lossy = Runs.of(array), image.format in ("JPEG", "MPO")
         if image.mode in ("P", "PA"):
@@ -54,6 +57,13 @@ def read_mask(source: bytes | Path) -> Mask:
         if array.dtype == np.uint32:
             return Mask(runs.with_values(runs.values & 0xFFFFFF), "color", None, lossy)
         return Mask(runs, "grey", None, lossy)
+
+
+def _keep_numbers(image: ImageFile) -> None:
+    """A PGM states its highest value, and Pillow would stretch each file's class ids by that."""
+    (tile,) = image.tile
+    if isinstance(tile.args, tuple):
+        image.tile = [tile._replace(args=(tile.args[0], 255 if image.mode == "L" else 65535))]
 
 
 def _stored_values(image: Image.Image, source: bytes | Path) -> NDArray[Any]:

@@ -5,8 +5,10 @@ import zlib
 import cv2
 import numpy as np
 import pytest
+import tifffile
 from PIL import Image, ImageOps
 
+from segcore.data.masks import read_mask
 from segcore.errors import InputError
 from segcore.images import ImageTooLarge, decode_image, image_size, resize_image
 from tests.data.trees import photo
@@ -28,6 +30,57 @@ def test_images_come_out_upright(form, orientation):
     decoded = decode_image(data)
     assert decoded.size == image_size(data) == ((20, 40) if orientation > 4 else (40, 20))
     assert np.abs(decoded.pixels - expected).max() <= 2
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+@pytest.mark.parametrize("mode", ["L", "P", "RGBA", "I;16"])
+def test_a_turned_tiff_is_the_same_by_path_as_by_content(tmp_path, orientation, mode):
+    image = Image.fromarray(photo(0, (40, 20))).convert("L").convert(mode)
+    image.save(path := tmp_path / "turned.tif", tiffinfo={0x0112: orientation})
+    np.testing.assert_array_equal(decode_image(path).pixels, decode_image(path.read_bytes()).pixels)
+
+
+@pytest.mark.parametrize("form", ["JPEG", "PNG", "WEBP"])
+def test_damaged_exif_costs_only_the_orientation(form):
+    damaged = saved(photo(0), form, exif=b"Exif\0\0garbage!!!!", dpi=(72, 72))
+    np.testing.assert_array_equal(decode_image(damaged).pixels, decode_image(saved(photo(0), form)).pixels)
+
+
+def as_tiff(values, **options):
+    tifffile.imwrite(file := io.BytesIO(), values, **options)
+    return file.getvalue()
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "uint16", "int16", "int32", "float32"])
+@pytest.mark.parametrize("byteorder", "<>")
+@pytest.mark.parametrize("compression", [None, "zlib"])
+def test_a_tiff_keeps_its_values_in_either_byte_order(dtype, byteorder, compression):
+    ramp = np.arange(256).reshape(16, 16)
+    data = as_tiff(ramp.astype(dtype), byteorder=byteorder, compression=compression)
+    np.testing.assert_array_equal(decode_image(data).pixels[..., 0], ramp)
+    assert read_mask(data).runs.values.tolist() == list(range(256))
+
+
+@pytest.mark.parametrize(
+    ("shape", "dtype", "options", "cause"),
+    [
+        ((3, 8, 8), "uint16", {"photometric": "rgb", "planarconfig": "separate"}, "separate planes"),
+        ((8, 8), "int64", {}, "at most 32 bits"),
+        ((8, 8, 3), "float32", {"photometric": "rgb"}, "RGB of 8 or 16 bits"),
+    ],
+)
+@pytest.mark.parametrize("compression", [None, "zlib"])
+def test_a_tiff_that_cannot_be_read_says_how_to_save_it(shape, dtype, options, cause, compression):
+    with pytest.raises(InputError, match=cause):
+        decode_image(as_tiff(np.ones(shape, dtype), compression=compression, **options))
+
+
+@pytest.mark.parametrize(
+    "data",
+    [b"P5 3 1 2\n\0\1\2", b"P5 3 1 255\n\0\1\2", b"P2 3 1 7\n0 1 2\n", b"P5 3 1 300\n\0\0\0\1\0\2"],
+)
+def test_a_pgm_mask_keeps_its_ids_whatever_highest_value_it_states(data):
+    assert read_mask(data).runs.values.tolist() == [0, 1, 2]
 
 
 @pytest.mark.parametrize(
