@@ -4,7 +4,9 @@ from pathlib import Path
 from typing import Any
 
 import timm
+import torch
 from huggingface_hub import hf_hub_download, try_to_load_from_cache
+from safetensors import SafetensorError, safe_open
 from torch import nn
 
 from segcore.errors import InputError
@@ -25,6 +27,7 @@ def weights_options(encoder: str, pretrained: bool, weights_dir: Path | None) ->
 
 def _weights_file(encoder: str, weights_dir: Path | None) -> str:
     if weights_dir and (local := weights_dir / f"{encoder}.safetensors").is_file():
+        _check_weights(encoder, local)
         return str(local)
     try:
         repository = timm.get_pretrained_cfg_value(encoder, "hf_hub_id")
@@ -44,6 +47,19 @@ def _weights_file(encoder: str, weights_dir: Path | None) -> str:
             f"https://huggingface.co/{repository}/resolve/main/{_WEIGHTS_FILE} as {encoder}.safetensors "
             "in the folder that SEGSERVE_WEIGHTS_DIR names, then resume the job."
         ) from error
+
+
+def _check_weights(encoder: str, file: Path) -> None:
+    """timm would leave the layers that a file lacks at random, and say nothing."""
+    try:
+        with safe_open(file, "pt") as weights:
+            stored = set(weights.keys())
+    except SafetensorError as error:
+        raise InputError(f"{file} is damaged or cut short ({error}). Download it again.") from error
+    with torch.device("meta"):
+        needed = timm.create_model(encoder.partition(".")[0], num_classes=0).named_parameters()
+    if missing := [name for name, _ in needed if name not in stored]:
+        raise InputError(f"{file} lacks {missing[0]}, so it is not the weights of '{encoder}'. Replace it.")
 
 
 def feature_encoder(

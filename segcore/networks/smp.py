@@ -14,9 +14,15 @@ from segcore.networks.spec import NetworkSpec
 class SmpNetwork(Network):
     def __init__(self, spec: NetworkSpec, outputs: int, encoder_options: dict[str, Any]) -> None:
         super().__init__(spec, outputs, encoder_options)
+        # Otherwise Swin takes only the size that it was pretrained at.
+        sizing: dict[str, Any] = {"strict_img_size": False} if spec.encoder.startswith("swin") else {}
         try:
             self.model = smp.create_model(
-                spec.decoder.removeprefix("smp-"), f"tu-{spec.encoder}", encoder_weights=None, classes=outputs
+                spec.decoder.removeprefix("smp-"),
+                f"tu-{spec.encoder}",
+                encoder_weights=None,
+                classes=outputs,
+                **sizing,
             )
         except (ValueError, RuntimeError, TypeError, AssertionError) as error:
             raise InputError(

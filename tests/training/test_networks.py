@@ -20,6 +20,7 @@ SPECS = [
         NetworkSpec(encoder="test_vit" if name in ("tokens", "tags") else "resnet10t", decoder=name)
         for name in get_args(DecoderName)
     ),
+    NetworkSpec(encoder="swin_tiny_patch4_window7_224", decoder="smp-upernet"),
     NetworkSpec(encoder="plain", decoder="unet"),
     NetworkSpec(encoder="vgg11", decoder="unet"),
     NetworkSpec(encoder="test_convnext", decoder="unet"),
@@ -84,6 +85,16 @@ def test_local_weights_are_loaded(decoder, tmp_path):
     network = build_network(spec, 2, pretrained=True, weights_dir=tmp_path)
     assert torch.equal(next(network.encoder.parameters()), weights["conv1.0.weight"])
     assert network.mean.flatten()[0] == pytest.approx(0.485 * 255)
+
+
+def test_local_weights_that_are_another_s_or_cut_short_are_refused(tmp_path):
+    spec, file = NetworkSpec(encoder="resnet34.tv_in1k"), tmp_path / "resnet34.tv_in1k.safetensors"
+    save_file(timm.create_model("resnet18").state_dict(), file)
+    with pytest.raises(InputError, match=r"safetensors lacks layer1\.2"):
+        build_network(spec, 2, pretrained=True, weights_dir=tmp_path)
+    file.write_bytes(file.read_bytes()[:100_000])
+    with pytest.raises(InputError, match="safetensors is damaged or cut short"):
+        build_network(spec, 2, pretrained=True, weights_dir=tmp_path)
 
 
 @pytest.mark.parametrize(
