@@ -141,7 +141,7 @@ class RedisExchange(Exchange):
             steps = self._async_redis.pipeline(transaction=False)
             steps.set(_image_key(request.id), image, px=self._lifetime_ms)
             steps.lpush(_QUEUE, _celery_message(request))
-            await steps.execute()
+            _raise_refusal(await steps.execute(raise_on_error=False))
 
     async def reply(self, request_id: str, wait_s: float) -> Reply | None:
         with _broker_errors():
@@ -179,7 +179,14 @@ class RedisExchange(Exchange):
             steps.rpush(key, reply.outcome.model_dump_json().encode() + b"\n" + reply.content)
             steps.pexpire(key, self._lifetime_ms)
             steps.unlink(_image_key(request_id))
-            steps.execute()
+            _raise_refusal(steps.execute(raise_on_error=False))
+
+
+def _raise_refusal(results: list[Any]) -> None:
+    """To raise it, redis-py would first turn the whole command into text, at seconds for each photo."""
+    for result in results:
+        if isinstance(result, Exception):
+            raise result
 
 
 def _celery_message(request: SegmentRequest) -> bytes:

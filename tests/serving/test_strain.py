@@ -1,13 +1,20 @@
 """A small service of its own, whose worker and broker the tests may stop."""
 
+import asyncio
 import signal
 import socket
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import numpy as np
 import pytest
 import redis
 
+from segcore.inference.options import PredictOptions
+from segserve.backend import Backend
+from segserve.errors import Busy
+from segserve.exchange import Outcome, Reply, SegmentRequest, open_exchange
+from segserve.settings import Settings
 from tests.services import Redis, distributed_service, wait_for
 from tests.serving.models import IMAGE, as_file, segment
 
@@ -86,6 +93,30 @@ def test_a_full_broker_answers_429(strained, install, broker):
         client.config_set("maxmemory", 0)
     assert refused.status_code == 429
     assert segment(strained, name).status_code == 200
+
+
+def test_a_refusal_names_no_command_so_that_no_image_is_turned_into_text(strained, broker):
+    async def refusals(exchange):
+        request = SegmentRequest(id="full", version_id="none", format="png", options=PredictOptions())
+        with pytest.raises(Busy) as of_image:
+            await exchange.submit(request, IMAGE)
+        with pytest.raises(Busy) as of_reply:
+            exchange.answer(request.id, Reply(Outcome(), IMAGE))
+        await exchange.close()
+        return [str(one.value.__cause__) for one in (of_image, of_reply)]
+
+    with (
+        redis.Redis.from_url(broker.url) as client,
+        closing(Backend(Settings(**strained.settings))) as backend,
+    ):
+        client.config_set("maxmemory", 1)
+        try:
+            # On a thread of its own, since a browser's event loop may be running on this one.
+            with ThreadPoolExecutor(1) as pool:
+                causes = pool.submit(asyncio.run, refusals(open_exchange(backend))).result()
+        finally:
+            client.config_set("maxmemory", 0)
+    assert all("maxmemory" in cause and "segserve:" not in cause for cause in causes), causes
 
 
 def test_serving_resumes_after_the_broker_restarts(strained, install, broker):
