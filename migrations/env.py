@@ -7,7 +7,8 @@ from segserve.store.tables import Record
 context.configure(
     connection=context.config.attributes["connection"],
     target_metadata=Record.metadata,
-    render_as_batch=True,  # SQLite can change a table only by copying it.
+    # SQLite can change a table only by copying it. Dropping the old one cascades unless foreign keys are off.
+    render_as_batch=True,
 )
 with context.begin_transaction():
     context.run_migrations()

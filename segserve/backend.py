@@ -21,7 +21,7 @@ class Backend:
         self.settings = settings
         self.home = Home(settings.home)
         self.home.create()
-        self.database = Database(settings.database_url or f"sqlite:///{self.home.database_file}")
+        self.database = Database(settings.database_url or self.home.database_file)
 
     @cached_property
     def queue(self) -> "Broker":

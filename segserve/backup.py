@@ -71,7 +71,7 @@ def restore_backup(settings: Settings, archive: Path) -> None:
             raise InputError(f"{archive} is damaged, or is not a segserve backup") from error
         if not unpacked.database_file.exists():
             raise InputError(f"{archive} is not a segserve backup: it holds no database")
-        with closing(Database(f"sqlite:///{unpacked.database_file}")) as saved:
+        with closing(Database(unpacked.database_file)) as saved:
             schema.upgrade(saved.engine)
             if damaged := damaged_files(saved, unpacked):
                 raise InputError(f"{archive} is damaged: {damaged[0]} is missing or fails its checksum")
@@ -111,7 +111,7 @@ def _unpack(archive: Path, folder: Path) -> None:
 
 def _snapshot(database: Database, into: Home) -> None:
     schema.require_current(database.engine)
-    with closing(Database(f"sqlite:///{into.database_file}")) as copy:
+    with closing(Database(into.database_file)) as copy:
         schema.upgrade(copy.engine)
         with database.snapshot() as source, copy.engine.begin() as target:
             _copy_rows(source, target)
@@ -119,7 +119,8 @@ def _snapshot(database: Database, into: Home) -> None:
 
 def _copy_rows(source: Connection, target: Connection) -> None:
     for table in _TABLES:
-        for rows in source.execute(select(table)).mappings().partitions(1000):
+        # Few at a time, since PostgreSQL ends a writer's transaction that stays idle for seconds.
+        for rows in source.execute(select(table)).mappings().partitions(100):
             target.execute(table.insert(), [dict(row) for row in rows])
 
 

@@ -105,7 +105,7 @@ def login_link(settings: Settings, url: str) -> str:
 
 @contextmanager
 def _open(settings: Settings, *, upgrade: bool = False) -> Iterator["Backend"]:
-    from sqlalchemy.exc import OperationalError
+    from sqlalchemy.exc import DBAPIError
 
     from .backend import Backend
     from .store import schema
@@ -113,7 +113,7 @@ def _open(settings: Settings, *, upgrade: bool = False) -> Iterator["Backend"]:
     with closing(Backend(settings)) as backend:
         try:
             (schema.upgrade if upgrade else schema.require_current)(backend.database.engine)
-        except OperationalError as error:
+        except DBAPIError as error:
             cause = str(error.orig).splitlines()[0]
             raise InputError(
                 f"the database cannot be opened ({cause}); check SEGSERVE_DATABASE_URL"

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 from typing import Annotated
+from urllib.parse import parse_qsl, urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field, PositiveFloat, PositiveInt, SecretStr
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
@@ -15,6 +16,21 @@ def _split_commas(value: object) -> object:
     return value.replace(",", " ").split() if isinstance(value, str) else value
 
 
+def _check_broker_url(url: str) -> str:
+    """Celery and redis-py both read it, and each trips over what only the other knows."""
+    try:
+        parts = urlsplit(url)
+        is_plain = parts.port != 0 and ";" not in url and "@" not in parts.path
+    except ValueError:
+        is_plain = False
+    if not is_plain:
+        raise ValueError("write redis://:PASSWORD@HOST:PORT/NUMBER, and percent-encode the password")
+    if not all(name.startswith("ssl_") for name, _ in parse_qsl(parts.query)):
+        raise ValueError("only ssl_ options may follow the ?; the database's number goes after the last /")
+    return url
+
+
+BrokerUrl = Annotated[str, Field(pattern=r"^(memory|rediss?)://"), AfterValidator(_check_broker_url)]
 Folder = Annotated[Path, AfterValidator(lambda path: path.expanduser().resolve())]
 CommaList = Annotated[list[str], NoDecode, BeforeValidator(_split_commas)]
 
@@ -28,7 +44,7 @@ class Settings(BaseSettings):
     """Mounted datasets, only ever read."""
     api_key: SecretStr | None = None
     database_url: str | None = Field(default=None, repr=False)
-    broker_url: str = Field(default=MEMORY_BROKER, pattern=r"^(memory|rediss?)://", repr=False)
+    broker_url: BrokerUrl = Field(default=MEMORY_BROKER, repr=False)
     device: str = Field(default="auto", pattern=r"^(auto|cpu|cuda(:\d+)?)$")
     weights_dir: Folder | None = None
 

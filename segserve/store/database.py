@@ -3,10 +3,11 @@
 import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 from pydantic_core import from_json, to_json
-from sqlalchemy import Connection, Engine, create_engine, event, make_url
+from sqlalchemy import URL, Connection, Engine, create_engine, event, make_url
 from sqlalchemy.exc import ArgumentError
 from sqlalchemy.orm import Session
 
@@ -16,8 +17,11 @@ _WRITER_LOCK = 0x5E65E27E
 
 
 class Database:
-    def __init__(self, url: str) -> None:
-        self.engine = _create_engine(url)
+    def __init__(self, place: str | Path) -> None:
+        """A URL, or the path of an SQLite file, in which `%` and `?` are then plain letters."""
+        self.engine = _create_engine(
+            URL.create("sqlite", database=str(place)) if isinstance(place, Path) else place
+        )
 
     @contextmanager
     def read(self) -> Iterator[Session]:
@@ -56,10 +60,10 @@ def lock_for_writing(connection: Connection) -> None:
         )
 
 
-def _create_engine(address: str) -> Engine:
+def _create_engine(address: str | URL) -> Engine:
     try:
         url = make_url(address)
-    except ArgumentError:
+    except (ArgumentError, ValueError):
         url = None
     options: dict[str, Any] = {
         "json_serializer": _to_json,

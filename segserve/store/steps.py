@@ -54,7 +54,9 @@ def take_announcements(session: Session) -> list[tuple[str, str]]:
 
 def claim(session: Session, step_id: str, holder: str, lease_s: float) -> Claim | None:
     """Take a queued step. Of all who get its message, exactly one succeeds."""
-    step = session.scalar(
+    session.flush()
+    # No RETURNING, which the SQLite of some long-lived distributions lacks.
+    taken = session.connection().execute(
         update(Step)
         .where(Step.id == step_id, Step.status == Status.QUEUED)
         .values(
@@ -63,10 +65,10 @@ def claim(session: Session, step_id: str, holder: str, lease_s: float) -> Claim 
             holder=holder,
             lease_expires_at=now() + timedelta(seconds=lease_s),
         )
-        .returning(Step)
     )
-    if step is None:
+    if not taken.rowcount:
         return None
+    step = session.get_one(Step, step_id, populate_existing=True)
     session.info.get("announce", {}).pop(step.id, None)
     step.started_at = step.started_at or now()
     if step.job and step.kind != "prepare":

@@ -208,3 +208,19 @@ def test_assignments_are_json_or_text():
 def test_names_in_tables_stay_text(capsys):
     print_table(["class"], [["[red]:smile:\x1b[2J" + "x" * 200]])
     assert "[red]:smile: [2J" + "x" * 200 in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("flag", "url", "mend"),
+    [
+        ("--broker-url", "redis://:secret/word@localhost:6379/0", "percent-encode"),
+        ("--broker-url", "redis://:12/secret@localhost:6379/0", "percent-encode"),
+        ("--broker-url", "redis://:secret;word@localhost:6379/0", "percent-encode"),
+        ("--broker-url", "redis://:secret@localhost:6379?db=1", "only ssl_ options"),
+        ("--database-url", "postgresql://me:secret@localhost:port/segserve", "postgresql://USER"),
+    ],
+)
+def test_a_url_that_cannot_be_read_is_mended_without_showing_its_password(alone, flag, url, mend):
+    line = alone.error("serve", "--port", 0, flag, url)
+    assert mend in line
+    assert "secret" not in line

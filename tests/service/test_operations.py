@@ -7,9 +7,11 @@ import sys
 import tarfile
 
 import httpx
+import psycopg
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 from segserve.worker.devices import reserve_gpu
+from sqlalchemy import make_url
 
 from segcore.errors import InputError
 from segserve import launcher
@@ -118,6 +120,26 @@ def test_a_backup_of_a_running_service_restores_onto_the_other_database(
     assert "stored files" not in failed_checks(settings)
     next((settings.home / "models").iterdir()).write_bytes(b"altered")
     assert "restore a backup" in failed_checks(settings)["stored files"]
+
+
+def test_a_home_s_name_is_never_read_as_a_url(tmp_path):
+    first, second = (Settings(home=tmp_path / name) for name in ("a%20b", "why?"))
+    launcher.migrate(first)
+    write_backup(first, tmp_path / "first.tar")
+    restore_backup(second, tmp_path / "first.tar")
+    write_backup(second, tmp_path / "second.tar")
+    with tarfile.open(tmp_path / "second.tar") as archive:
+        assert "segserve.db" in archive.getnames()
+    assert {path.name for path in tmp_path.iterdir()} == {"a%20b", "why?", "first.tar", "second.tar"}
+
+
+def test_a_role_that_may_not_create_tables_is_told_so(postgres, tmp_path):
+    url = make_url(postgres.new_database())
+    with psycopg.connect(url.set(drivername="postgresql").render_as_string(False), autocommit=True) as owner:
+        owner.execute("REVOKE CREATE ON SCHEMA public FROM PUBLIC; CREATE ROLE guest LOGIN PASSWORD 'guest'")
+    as_guest = url.set(username="guest", password="guest").render_as_string(False)
+    with pytest.raises(InputError, match=r"permission denied.*SEGSERVE_DATABASE_URL"):
+        launcher.migrate(Settings(home=tmp_path, database_url=as_guest))
 
 
 def test_a_backup_cannot_write_outside_its_home(tmp_path):

@@ -8,7 +8,7 @@ import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.runtime.migration import MigrationContext
 from segserve.api.reconciler import reconcile
-from sqlalchemy import text
+from sqlalchemy import event, text
 from sqlalchemy.exc import IntegrityError
 
 from segcore.errors import InputError
@@ -63,6 +63,14 @@ def test_the_migrations_build_exactly_the_tables(backend):
     with backend.database.engine.connect() as connection:
         context = MigrationContext.configure(connection, opts={"compare_server_default": True})
         assert compare_metadata(context, Record.metadata) == []
+
+
+def test_a_claim_needs_nothing_that_sqlite_3_34_lacks(backend):
+    _, (step_id,) = job_with_runs(backend, 1)
+    statements = []
+    event.listen(backend.database.engine, "before_cursor_execute", lambda *call: statements.append(call[2]))
+    assert claim(backend, step_id).attempt == 1
+    assert "UPDATE" in str(statements) and "RETURNING" not in str(statements)
 
 
 def test_a_database_from_a_later_release_is_refused(backend):
