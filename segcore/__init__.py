@@ -8,6 +8,10 @@ if TYPE_CHECKING:
     from segcore.inference.manifest import Precision
     from segcore.inference.predictor import Predictor
 
+# After each call OpenCV's threads would spin for milliseconds, on the cores that the network needs next.
+# OpenCV reads this as it is imported.
+os.environ.setdefault("OPENCV_THREAD_POOL_ACTIVE_WAIT_WORKER", "0")
+
 
 def load(
     path: str | os.PathLike[str],
