@@ -36,23 +36,10 @@ class Inputs:
         folder = home.root / job.inputs_dir
         test_file = folder / "test_dataset.json"
         return cls(
-            _with_object_counts(relocated(read_scan(folder / "dataset.json"), home)),
+            relocated(read_scan(folder / "dataset.json"), home),
             SplitPlan.model_validate_json((folder / SPLITS_FILE).read_bytes()),
             relocated(read_scan(test_file), home) if test_file.exists() else None,
         )
-
-
-def _with_object_counts(scan: Dataset) -> Dataset:
-    """A job that an older release began cannot be rescanned, so its totals are shared out by area."""
-    if scan.lacks_object_counts:
-        areas = {one.id: one.pixels / one.object_sizes.count for one in scan.classes if one.object_sizes}
-        for sample in scan.samples:
-            sample.class_objects = {
-                class_id: max(1, round(pixels / areas[class_id]))
-                for class_id, pixels in sample.class_pixels.items()
-                if class_id in areas
-            }
-    return scan
 
 
 def input_bundle(home: Home, job: Job) -> Path:

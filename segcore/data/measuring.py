@@ -91,6 +91,19 @@ def set_object_sizes(dataset: Dataset, objects: Counter[tuple[int, int]]) -> Non
             info.object_sizes = ObjectSizes(count=sum(weights), p10=p10, median=median, p90=p90)
 
 
+def with_object_counts(scan: Dataset) -> Dataset:
+    """A job that an older release began keeps its old scan, whose totals are then shared out by area."""
+    if scan.lacks_object_counts:
+        areas = {one.id: one.pixels / one.object_sizes.count for one in scan.classes if one.object_sizes}
+        for sample in scan.samples:
+            sample.class_objects = {
+                class_id: max(1, round(pixels / areas[class_id]))
+                for class_id, pixels in sample.class_pixels.items()
+                if class_id in areas
+            }
+    return scan
+
+
 def class_findings(dataset: Dataset) -> list[Finding]:
     findings = []
     has_background = dataset.encoding.kind in ("class_masks", "shapes", "tags")

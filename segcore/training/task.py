@@ -1,11 +1,12 @@
 """What goes into one training run, what it reports on the way, and what comes out."""
 
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import BaseModel
+from pydantic import AfterValidator, BaseModel
 
 from segcore.data import Dataset, Fold
+from segcore.data.measuring import with_object_counts
 from segcore.metrics import Metrics
 from segcore.training.recipe import Recipe
 
@@ -13,7 +14,7 @@ BATCH_TOO_LARGE = "A larger batch ran out of memory."
 
 
 class RunTask(BaseModel):
-    dataset: Dataset
+    dataset: Annotated[Dataset, AfterValidator(with_object_counts)]
     fold: Fold
     recipe: Recipe = Recipe()
     seed: int = 0

@@ -6,14 +6,14 @@ import io
 import numpy as np
 import pytest
 from PIL import Image
-from segserve.worker.inputs import Inputs
 
+from segcore.data import Fold
 from segcore.data.measuring import class_totals
+from segcore.training.task import RunTask
 from segserve.doctor import run_checks
 from segserve.home import Home
 from segserve.scans import read_scan
 from segserve.settings import Settings
-from segserve.store.tables import Job
 from tests.services import TINY, embedded_service
 from tests.stored.homes import RELEASES, unpack
 
@@ -78,7 +78,9 @@ def test_its_jobs_old_and_new_are_planned_on_object_counts(opened):
     service, answers = opened
     home = Home(service.home)
     (old,) = home.job_dir(answers["paused_job"]).rglob("dataset.json")
-    begun = Inputs.of(home, Job(inputs_dir=home.relative(old.parent))).dataset
+    begun = RunTask(
+        dataset=read_scan(old), fold=Fold(train=[], val=[]), output_dir=".", cache_dir="."
+    ).dataset
     job = service.train("shapes", model_name="again", recipe=TINY | {"steps": 1})
     (new,) = map(read_scan, home.job_dir(job["id"]).rglob("dataset.json"))
     counts = {info.id: info.object_sizes.count for info in new.classes}
