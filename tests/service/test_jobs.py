@@ -147,7 +147,9 @@ def test_a_job_rescans_a_changed_folder_is_cancelled_resumed_and_deleted(service
     name = service.add_shapes(count=12)
     stale = service.get(f"/v1/datasets/{name}")["fingerprint"]
     write_shapes(service.data_root / name, count=16)
-    job_id = service.submit(dataset=name, model_name=name, recipe=TINY | {"epochs": 6}, time_budget_s=6)
+    # Counted in steps: on a busy machine a short budget is spent before the cancel arrives.
+    recipe = TINY | {"epochs": 6, "steps": 240}
+    job_id = service.submit(dataset=name, model_name=name, recipe=recipe, time_budget_s=200)
     path = f"/v1/jobs/{job_id}"
     job = service.wait_until(path, lambda job: job["seconds"] > 0)
     dataset = service.get(f"/v1/datasets/{name}")
