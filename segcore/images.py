@@ -28,7 +28,6 @@ Size = tuple[int, int]
 # Pillow's own limit is lower, and would warn about images that we accept.
 Image.MAX_IMAGE_PIXELS = MAX_PIXELS
 
-_USUAL_TIFF = "save it as grey of at most 32 bits, or as RGB of 8 or 16 bits"
 _NATIVE_ORDER = {"F;32BF": "F;32NF", "I;16BS": "I;16NS", "I;32BS": "I;32NS"}
 _JPEG_SCALES = {
     8: cv2.IMREAD_REDUCED_GRAYSCALE_8,
@@ -88,7 +87,8 @@ def _header(file: BinaryIO) -> ImageFile:
         file.seek(0)
         if file.read(4) in TiffImagePlugin.PREFIXES:
             raise InputError(
-                f"not a readable image: this TIFF is damaged or of a rare type; {_USUAL_TIFF}"
+                "not a readable image: this TIFF is damaged or of a rare type; "
+                "save it as grey of at most 32 bits, or as RGB of 8 or 16 bits"
             ) from error
         raise InputError(f"not a readable image: use one of {', '.join(FORMATS)}") from error
     if isinstance(image, TiffImagePlugin.TiffImageFile):
