@@ -19,9 +19,7 @@ _WRITER_LOCK = 0x5E65E27E
 class Database:
     def __init__(self, place: str | Path) -> None:
         """A URL, or the path of an SQLite file, in which `%` and `?` are then plain letters."""
-        self.engine = _create_engine(
-            URL.create("sqlite", database=str(place)) if isinstance(place, Path) else place
-        )
+        self.engine = _create_engine(_file_url(place) if isinstance(place, Path) else place)
 
     @contextmanager
     def read(self) -> Iterator[Session]:
@@ -58,6 +56,14 @@ def lock_for_writing(connection: Connection) -> None:
             "SELECT set_config('idle_in_transaction_session_timeout', '5s', true), "
             f"pg_advisory_xact_lock({_WRITER_LOCK})"
         )
+
+
+def _file_url(file: Path) -> URL:
+    # Up to 0.3.0 the path was read as a URL. Beside a new database, the old one's files would be tidied away.
+    misread = Path(make_url(f"sqlite:///{file}").database or file)
+    if misread.is_file() and not file.exists():
+        raise InputError(f"an earlier release kept this home's database at {misread}; move it to {file}")
+    return URL.create("sqlite", database=str(file))
 
 
 def _create_engine(address: str | URL) -> Engine:

@@ -133,6 +133,15 @@ def test_a_home_s_name_is_never_read_as_a_url(tmp_path):
     assert {path.name for path in tmp_path.iterdir()} == {"a%20b", "why?", "first.tar", "second.tar"}
 
 
+def test_a_database_that_an_earlier_release_left_outside_its_home_is_not_replaced(tmp_path):
+    settings = Settings(home=tmp_path / "why?")
+    launcher.migrate(Settings(home=settings.home, database_url=f"sqlite:///{settings.home}/segserve.db"))
+    with pytest.raises(InputError, match=r"why; move it to .*segserve\.db"):
+        launcher.migrate(settings)
+    (tmp_path / "why").rename(settings.home / "segserve.db")
+    launcher.migrate(settings)
+
+
 def test_a_role_that_may_not_create_tables_is_told_so(postgres, tmp_path):
     url = make_url(postgres.new_database())
     with psycopg.connect(url.set(drivername="postgresql").render_as_string(False), autocommit=True) as owner:
