@@ -83,17 +83,26 @@ class Tour:
         )
 
     def _train(self) -> Iterator[tuple[str, Figures]]:
-        """With no time budget, a run reports progress with its first training step."""
-        service, started = self.service, time.perf_counter()
-        recipe = {"steps": 300, "epochs": 1}
-        path = f"/v1/jobs/{service.submit(dataset=self.name, model_name=self.name, recipe=recipe)}"
-        service.wait_until(path, lambda job: job["finished_at"] or job["progress"])
-        yield "submit to first training step", {"HTTP": time.perf_counter() - started}
+        service = self.service
+        path, figures = self._first_step(decoder="tokens")
+        yield "submit to first training step, on DINOv2", figures
+        service.call("POST", f"{path}/cancel")
+        service.wait_until(path, lambda job: job["finished_at"])
+        path, figures = self._first_step()
+        yield "submit to first training step", figures
         job = service.wait_until(path, lambda job: job["stage"] != "train")
         publishing = seconds(HTTP=partial(service.finished, job["id"]))["HTTP"]
         run = service.get(f"/v1/runs/{job['runs'][0]['id']}")
         yield "last step to servable", {"HTTP": run["seconds"] - run["history"][-1]["seconds"] + publishing}
         yield "a job's page", seconds(console=partial(self._visit, f"jobs/{job['id']}", "svg"))
+
+    def _first_step(self, **recipe: Any) -> tuple[str, Figures]:
+        """With no time budget, a run reports progress with its first training step."""
+        service, started = self.service, time.perf_counter()
+        recipe |= {"steps": 300, "epochs": 1}
+        path = f"/v1/jobs/{service.submit(dataset=self.name, model_name=self.name, recipe=recipe)}"
+        service.wait_until(path, lambda job: job["finished_at"] or job["progress"])
+        return path, {"HTTP": time.perf_counter() - started}
 
     def _export(self) -> Iterator[tuple[str, Figures]]:
         for format in ("bundle", "onnx"):

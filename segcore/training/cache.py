@@ -17,6 +17,9 @@ from segcore.inference.arrays import Bytes, Size
 from segcore.inference.files import replacing
 from segcore.preprocessing import Preprocessing
 
+View = tuple[Sample, bool]
+"""A sample, and whether it is mirrored."""
+
 
 class _Layout(NamedTuple):
     path: Path

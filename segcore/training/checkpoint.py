@@ -30,7 +30,7 @@ class RunState(BaseModel):
     seconds: float = 0
     """Of the budget, over all attempts."""
     setup_seconds: float | None = None
-    """Spent before the first step of each attempt."""
+    """Spent before the first step of each attempt, and on features."""
     closing_seconds: float = 0
     """Set aside for the last validation."""
     history: list[EpochRecord] = []

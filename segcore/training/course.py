@@ -59,6 +59,9 @@ class Course(Protocol):
     def fill_cache(self, go_on: Callable[[], bool], deadline: float) -> None:
         """Prepares samples while `go_on` allows. Past the monotonic `deadline`, only what cannot wait."""
 
+    def take_setup_seconds(self) -> float:
+        """The time spent on features since the last call, which must not move the schedule on."""
+
     def validate(self, folder: Path) -> Verdict:
         """Called only if there are validation samples."""
 

@@ -1,17 +1,17 @@
 """A frozen encoder's features, computed once for each image and its mirror image."""
 
 import hashlib
+import time
 from collections.abc import Callable, Sequence
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from segcore.data import Sample
-from segcore.inference.arrays import Bytes
+from segcore.inference.arrays import Bytes, Size
 from segcore.networks.base import HeadedNetwork
 from segcore.read_ahead import read_ahead
-from segcore.training.cache import SampleCache
+from segcore.training.cache import SampleCache, View
 from segcore.training.hardware import Hardware
 
 _PIXELS_AT_ONCE = {False: 1 << 18, True: 1 << 22}
@@ -19,7 +19,10 @@ _PIXELS_AT_ONCE = {False: 1 << 18, True: 1 << 22}
 
 
 class FeatureCache:
-    """Needs a sample cache with no headroom."""
+    """Needs a sample cache with no headroom.
+
+    On a CPU they take minutes, so steps gather them as they go, and a short run computes few.
+    """
 
     def __init__(self, cache: SampleCache, network: HeadedNetwork, hardware: Hardware) -> None:
         self._cache, self._network, self._hardware = cache, network, hardware
@@ -28,37 +31,50 @@ class FeatureCache:
         for tensor in [network.mean, network.std, *network.encoder.state_dict().values()]:
             weights.update(tensor.cpu().numpy().tobytes())
         self._digest = weights.hexdigest()[:16]
+        self._seconds = 0.0
 
-    def features(self, sample: Sample, mirrored: bool = False) -> NDArray[np.float16]:
-        """[rows, columns, channels]"""
-        return self._cache.array(
-            sample, self._kind(mirrored), lambda: self._encode(self._pixels([sample], mirrored))[0]
-        )
+    def gather(self, views: Sequence[View]) -> list[NDArray[np.float16]]:
+        """Each is [rows, columns, channels]."""
+        self.fill(views)
+        return [self._stored(view) for view in views]
 
-    def fill(self, samples: Sequence[Sample], mirrorings: Sequence[bool], go_on: Callable[[], bool]) -> None:
+    def fill(self, views: Sequence[View], go_on: Callable[[], bool] = lambda: True) -> None:
         """Computes what is missing, in batches of one size, while `go_on` allows."""
-        for mirrored in mirrorings:
-            self._fill(samples, mirrored, go_on)
-
-    def _fill(self, samples: Sequence[Sample], mirrored: bool, go_on: Callable[[], bool]) -> None:
-        kind, batches = self._kind(mirrored), []
-        missing = [sample for sample in samples if not self._cache.has(sample, kind)]
-        for (width, height), alike in self._cache.by_size(missing).items():
-            count = max(1, _PIXELS_AT_ONCE[self._hardware.on_gpu] // (width * height))
+        missing: dict[Size, dict[tuple[str, bool], View]] = {}
+        for sample, mirrored in views:
+            if not self._cache.has(sample, self._kind(mirrored)):
+                missing.setdefault(self._cache.size(sample), {})[sample.name, mirrored] = sample, mirrored
+        if not missing:
+            return
+        started, batches = time.monotonic(), []
+        for (width, height), named in missing.items():
+            alike, count = (
+                [*named.values()],
+                max(1, _PIXELS_AT_ONCE[self._hardware.on_gpu] // (width * height)),
+            )
             batches += [alike[start : start + count] for start in range(0, len(alike), count)]
         threads = self._hardware.loader_threads if self._hardware.on_gpu else 1
-        images = read_ahead(lambda batch: self._pixels(batch, mirrored), batches, threads)
-        for batch, pixels in zip(batches, images, strict=True):
+        for batch, pixels in zip(batches, read_ahead(self._pixels, batches, threads), strict=True):
             if not go_on():
-                return
-            for sample, features in zip(batch, self._encode(pixels), strict=True):
-                self._cache.array(sample, kind, features.view)
+                break
+            for (sample, mirrored), features in zip(batch, self._encode(pixels), strict=True):
+                self._cache.array(sample, self._kind(mirrored), features.view)
+        self._seconds += time.monotonic() - started
+
+    def take_seconds(self) -> float:
+        """The time spent computing since the last call."""
+        seconds, self._seconds = self._seconds, 0.0
+        return seconds
+
+    def _stored(self, view: View) -> NDArray[np.float16]:
+        sample, mirrored = view
+        return self._cache.array(sample, self._kind(mirrored), lambda: self._encode(self._pixels([view]))[0])
 
     def _kind(self, mirrored: bool) -> str:
         return f"tokens-{self._digest}" + "-mirrored" * mirrored
 
-    def _pixels(self, samples: Sequence[Sample], mirrored: bool) -> Bytes:
-        return np.stack([self._cache.pixels(sample, mirrored) for sample in samples])
+    def _pixels(self, views: Sequence[View]) -> Bytes:
+        return np.stack([self._cache.pixels(*view) for view in views])
 
     def _encode(self, pixels: Bytes) -> NDArray[np.float16]:
         images = torch.from_numpy(pixels).to(self._hardware.device).permute(0, 3, 1, 2).float()

@@ -55,6 +55,7 @@ class Loop:
         self._course.fill_cache(
             self._goes_on_caching, self._origin + _CACHING_SHARE * (self._budget or math.inf)
         )
+        self._course.take_setup_seconds()
         # Setting up again after a resume must not pass for training, and move the schedule on.
         state.setup_seconds = (state.setup_seconds or 0) + self.seconds - state.seconds
         while state.progress < 1:
@@ -91,6 +92,7 @@ class Loop:
                     raise Interrupted
                 self._loss += self._parts.learner.step(*next(batches), state.progress, state.advance)
                 state.step += 1
+                self._book_setup()
                 progress = max(state.progress, self._progress(state.step))
                 state.progress, state.advance = progress, progress - state.progress
                 self._report_progress()
@@ -98,6 +100,11 @@ class Loop:
                     self._end_epoch()
                 if self.seconds - self._saved_at > _CHECKPOINT_SECONDS:
                     self._checkpoint()
+
+    def _book_setup(self) -> float:
+        seconds = self._course.take_setup_seconds()
+        self._state.setup_seconds = (self._state.setup_seconds or 0) + seconds
+        return seconds
 
     def _progress(self, step: int) -> float:
         """Stated steps or the time, whichever runs out first; with neither, the epochs."""
@@ -130,8 +137,9 @@ class Loop:
                 verdict.metrics.dice,
             )
             self._follow_dice(record.epoch, verdict.merit)
+        validation_seconds = self.seconds - record.seconds - self._book_setup()
         if self._budget and not state.history and state.progress < 1:
-            state.closing_seconds = self._course.closing_seconds(self.seconds - record.seconds)
+            state.closing_seconds = self._course.closing_seconds(validation_seconds)
         state.history.append(record)
         logger.info("Epoch %s", record.model_dump_json(exclude_none=True))
         self._observer.epoch(record)

@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from itertools import product
 from pathlib import Path
 
 from segcore.data import Sample
@@ -32,10 +33,14 @@ class MaskCourse:
         self.parts = build_parts(task, recipe, hardware, parent)
         self._dataset, self._recipe = task.dataset, recipe
         self._source = self.parts.batches
+        self._setup_deadline = math.inf
 
     def fill_cache(self, go_on: Callable[[], bool], deadline: float) -> None:
         """What is left is decoded when first drawn."""
         parts, resident = self.parts, self._crops_that_fit_on_gpu()
+        self._setup_deadline = deadline
+        if parts.tokens and not parts.hardware.on_gpu:
+            return
         if not (parts.tokens or resident):
             deadline = min(deadline, time.monotonic() + _DECODING_SECONDS)
 
@@ -50,9 +55,14 @@ class MaskCourse:
         with ThreadPoolExecutor(parts.hardware.loader_threads) as pool:
             list(pool.map(decode, [*parts.train, *quick_samples(parts)]))
         if parts.tokens:
-            parts.tokens.fill(parts.train, self._recipe.mirrorings, has_time)
+            parts.tokens.fill([*product(parts.train, self._recipe.mirrorings)], has_time)
         elif resident and has_time():
             parts.batches = ResidentCrops(resident, parts.train, parts.hardware)
+
+    def take_setup_seconds(self) -> float:
+        """Past the deadline features count as training, which keeps the budget."""
+        tokens = self.parts.tokens
+        return tokens.take_seconds() if tokens and time.monotonic() < self._setup_deadline else 0
 
     def validate(self, folder: Path) -> Verdict:
         score = quick_score(self.parts)

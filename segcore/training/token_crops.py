@@ -6,6 +6,7 @@ from torch import Tensor
 
 from segcore.classes import IGNORE
 from segcore.inference.arrays import Bytes
+from segcore.training.cache import View
 from segcore.training.features import FeatureCache
 from segcore.training.recipe import Recipe
 from segcore.training.sampling import Sampler
@@ -19,23 +20,31 @@ class TokenBatches:
         self._sampler, self._targets, self._recipe, self._tokens = sampler, targets, recipe, tokens
 
     def cut(self, random: np.random.Generator, count: int) -> tuple[NDArray[np.float16], Bytes]:
-        tokens, targets = zip(*(self._example(random) for _ in range(count)), strict=True)
+        views, points, shifts = zip(*(self._draw(random) for _ in range(count)), strict=True)
+        tokens, targets = zip(
+            *map(self._crop, views, self._tokens.gather(views), points, shifts), strict=True
+        )
         return np.stack(tokens), np.stack(targets)
 
     def finish(self, tokens: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
         return tokens.float().permute(0, 3, 1, 2), targets
 
-    def _example(self, random: np.random.Generator) -> tuple[NDArray[np.float16], Bytes]:
+    def _draw(self, random: np.random.Generator) -> tuple[View, np.ndarray, np.ndarray]:
+        """An image, a point in it, and where in the crop that point will lie."""
         sample, point = self._sampler.draw(random, self._sampler.draw_class(random, self._recipe.foreground))
         mirrored = self._recipe.flips != "none" and random.random() < 0.5
-        tokens, labels = self._tokens.features(sample, mirrored), self._sampler.cache.labels(sample)
+        return (sample, mirrored), point, random.random(2)
+
+    def _crop(
+        self, view: View, tokens: NDArray[np.float16], point: np.ndarray, shift: np.ndarray
+    ) -> tuple[NDArray[np.float16], Bytes]:
+        sample, mirrored = view
+        labels = self._sampler.cache.labels(sample)
         if mirrored:
             labels, point = labels[..., ::-1], np.array([1 - point[0], point[1]])
         unit = self._tokens.stride
         side, grid = self._recipe.patch // unit, np.array(tokens.shape[1::-1])
-        x, y = (
-            (point * grid - side * random.random(2)).clip(0, np.maximum(grid - side, 0)).round().astype(int)
-        )
+        x, y = (point * grid - side * shift).clip(0, np.maximum(grid - side, 0)).round().astype(int)
 
         part = tokens[y : y + side, x : x + side]
         padded_tokens = np.zeros((side, side, part.shape[2]), np.float16)

@@ -64,7 +64,7 @@ def _example(parts: RunParts, sample: Sample) -> tuple[Bytes, Tensor, Bytes]:
     pixels = resize_image(parts.cache.pixels(sample), size)
     labels = resize_labels(parts.cache.labels(sample), size)
     if parts.tokens:
-        inputs: np.ndarray = parts.tokens.features(sample)
+        inputs: np.ndarray = parts.tokens.gather([(sample, False)])[0]
     else:
         # The middle of a very large image stands for it, which bounds memory.
         top, left = (max(0, side - _LONGEST_SIDE) // 2 for side in pixels.shape[:2])

@@ -10,9 +10,10 @@ from torch import Tensor
 
 from segcore.data import Sample
 from segcore.inference.arrays import Floats
+from segcore.training.cache import View
 
-View = Callable[[Sample, bool], NDArray[Any]]
-"""A sample's pixels or features [h, w, channels], plain or mirrored."""
+Gather = Callable[[Sequence[View]], Sequence[NDArray[Any]]]
+"""Gives pixels or features, each [h, w, channels]."""
 
 
 class TagBatches:
@@ -21,19 +22,19 @@ class TagBatches:
     def __init__(
         self,
         groups: Sequence[Sequence[Sample]],
-        view: View,
+        gather: Gather,
         mirrorings: Sequence[bool],
         tag_ids: Sequence[int],
     ) -> None:
-        self._groups, self._view, self._mirrorings = groups, view, mirrorings
+        self._groups, self._gather, self._mirrorings = groups, gather, mirrorings
         self._tag_ids = tag_ids
         self._shares = np.array([len(group) for group in groups]) / sum(map(len, groups))
 
     def cut(self, random: np.random.Generator, count: int) -> tuple[NDArray[Any], Floats]:
         group = self._groups[random.choice(len(self._groups), p=self._shares)]
         chosen = [group[at] for at in random.choice(len(group), count, replace=count > len(group))]
-        views = [self._view(sample, bool(random.choice(self._mirrorings))) for sample in chosen]
-        return np.stack(views), self.tags(chosen)
+        views = [(sample, bool(random.choice(self._mirrorings))) for sample in chosen]
+        return np.stack(self._gather(views)), self.tags(chosen)
 
     def finish(self, inputs: Tensor, tags: Tensor) -> tuple[Tensor, Tensor]:
         return inputs.float().permute(0, 3, 1, 2), tags

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from itertools import product
 from pathlib import Path
 
 import torch
@@ -9,12 +10,13 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from segcore.data import Sample
+from segcore.inference.arrays import Bytes
 from segcore.inference.manifest import Manifest
 from segcore.inference.options import PredictOptions
 from segcore.inference.predictor import Predictor
 from segcore.metrics import score_tags
 from segcore.preprocessing import Preprocessing
-from segcore.training.cache import SampleCache
+from segcore.training.cache import SampleCache, View
 from segcore.training.charts import write_curves
 from segcore.training.course import Parts, Report, Verdict
 from segcore.training.features import FeatureCache
@@ -26,7 +28,7 @@ from segcore.training.recipe import Recipe
 from segcore.training.targets import extended_classes
 from segcore.training.task import EpochRecord, RunTask
 from segcore.weak.base import TagNetwork
-from segcore.weak.batches import TagBatches, thinned
+from segcore.weak.batches import Gather, TagBatches, thinned
 
 _PICTURED = 4
 _REPORT_SECONDS = 4
@@ -52,21 +54,25 @@ class TagCourse:
             task.cache_dir, task.dataset, _magnified(manifest.preprocessing, recipe.zoom[0])
         )
         self._features = FeatureCache(self._cache, network, hardware) if is_frozen else None
-        self._view = self._features.features if self._features else self._cache.pixels
+        self._gather: Gather = self._features.gather if self._features else self._pixels
         ids = {info.name: info.id for info in task.dataset.classes}
         self._batches = TagBatches(
             list(self._cache.by_size(train).values()),
-            self._view,
+            self._gather,
             recipe.mirrorings,
             [ids.get(info.name, _ABSENT) for info in classes[1:]],
         )
         self.parts = Parts(manifest, hardware, learner, self._batches, train, val)
 
     def fill_cache(self, go_on: Callable[[], bool], deadline: float) -> None:
-        """Features cannot wait: computed as they are drawn, they would leave the heads a handful of steps."""
-        if self._features:
-            self._features.fill(self.parts.train, self._recipe.mirrorings, go_on)
-            self._features.fill(self.parts.val, [False], go_on)
+        parts = self.parts
+        if self._features and parts.hardware.on_gpu:
+            views = *product(parts.train, self._recipe.mirrorings), *product(parts.val, [False])
+            self._features.fill(views, go_on)
+
+    def take_setup_seconds(self) -> float:
+        """All of it, whatever the deadline: else features could leave the heads a handful of steps."""
+        return self._features.take_seconds() if self._features else 0
 
     def validate(self, folder: Path) -> Verdict:
         self._write_masks(folder / "preview.png", self.parts.val[:1])
@@ -81,6 +87,9 @@ class TagCourse:
         self._write_masks(files["predictions.png"], thinned(self.parts.val or self.parts.train, _PICTURED, 0))
         return Report(self._judge().metrics if self.parts.val else None, files)
 
+    def _pixels(self, views: Sequence[View]) -> list[Bytes]:
+        return [self._cache.pixels(*view) for view in views]
+
     def _loss(self, inputs: Tensor, tags: Tensor, progress: float) -> Tensor:
         return self._network.decoder.loss(self._encoded(inputs), tags, progress)
 
@@ -93,9 +102,12 @@ class TagCourse:
         self._network.eval()
         tags = torch.from_numpy(self._batches.tags(parts.val))
         logits = torch.empty_like(tags)
-        for row, sample in enumerate(parts.val):
-            view = torch.tensor(self._view(sample, False)[None], device=parts.hardware.device)
-            inputs, _ = self._batches.finish(view, tags)
+        views = [*product(parts.val, [False])]
+        if self._features:
+            self._features.fill(views)
+        for row, view in enumerate(views):
+            one = torch.tensor(self._gather([view])[0][None], device=parts.hardware.device)
+            inputs, _ = self._batches.finish(one, tags)
             logits[row] = self._network.decoder.tag_logits(self._encoded(inputs))[0]
         metrics = score_tags(parts.manifest.classes[1:], tags.bool().numpy(), logits.sigmoid().numpy())
         loss = float(F.binary_cross_entropy_with_logits(logits, tags))

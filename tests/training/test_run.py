@@ -1,3 +1,4 @@
+import time
 from types import SimpleNamespace
 
 import numpy as np
@@ -12,6 +13,7 @@ from segcore.half_precision import half_precision
 from segcore.inference.bundle import load_weights
 from segcore.inference.manifest import read_manifest
 from segcore.training import publish
+from segcore.training.features import FeatureCache
 from segcore.training.hardware import Hardware
 from segcore.training.learner import Learner
 from segcore.training.publish import publish_model
@@ -160,6 +162,31 @@ def test_a_head_trains_on_frozen_tokens(make_task):
     assert long.val.miou > short.val.miou + 0.1
     name = "encoder.patch_embed.proj.weight"
     assert torch.equal(load_weights(short.bundle)[name], load_weights(long.bundle)[name])
+
+
+def test_a_short_run_computes_only_the_features_that_it_draws(make_task):
+    task = make_task(encoder="test_vit", decoder="tokens", pixels=160 * 160, steps=1, batch=2)
+    train_run(task)
+    computed = len(list(task.cache_dir.rglob("*.tokens-*")))
+    assert 0 < computed <= 2 + len(task.fold.val) < len(task.fold.train)
+
+
+def test_time_spent_on_features_does_not_move_the_schedule_on(make_task, monkeypatch):
+    encode, monotonic, skipped = FeatureCache._encode, time.monotonic, [0]
+
+    def slowly(self, pixels):
+        skipped[0] += 600 * len(pixels) / (2 * len(task.dataset.samples))
+        return encode(self, pixels)
+
+    monkeypatch.setattr(FeatureCache, "_encode", slowly)
+    monkeypatch.setattr(time, "monotonic", lambda: monotonic() + skipped[0])
+    options = {"encoder": "test_vit", "decoder": "tokens", "pixels": 160 * 160}
+    task = make_task(time_budget_s=1000, steps=100, epochs=4, **options)
+    epochs = []
+    observer = Observer()
+    observer.epoch = epochs.append
+    assert train_run(task, observer).seconds > 250
+    assert [epoch.step for epoch in epochs] == [25, 50, 75, 100]
 
 
 def test_running_out_of_memory_halves_the_batch(make_task, monkeypatch):
