@@ -46,6 +46,8 @@ def pulses(session: Session, job_ids: Collection[str]) -> dict[str, Pulse]:
 def _whole(brief: bool) -> list[ORMOption]:
     """One query for each table, in place of one for each job."""
     scores = FoldMetrics.summary if brief else FoldMetrics.document
+    # Given IS NULL, SQLite would take the index on runs, and go through the files of every job.
+    of_no_run = func.coalesce(Artifact.run_id, "") == ""
     return [
         selectinload(Job.steps).load_only(
             Step.kind, Step.status, Step.progress, Step.error, Step.attempt, Step.crashes
@@ -53,7 +55,7 @@ def _whole(brief: bool) -> list[ORMOption]:
         selectinload(Job.runs).lazyload(Run.step),
         selectinload(Job.scores).load_only(FoldMetrics.run_id, FoldMetrics.split, scores),
         selectinload(Job.version).load_only(ModelVersion.number),
-        *([] if brief else [selectinload(Job.artifacts.and_(Artifact.run_id.is_(None)))]),
+        *([] if brief else [selectinload(Job.artifacts.and_(of_no_run))]),
     ]
 
 

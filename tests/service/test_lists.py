@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 
 import pytest
 from segserve.api.schemas.jobs import JobOut
@@ -11,7 +11,9 @@ from segserve.api.watching import JobWatch
 from sqlalchemy import event
 
 from benchmarks.scale_home import add_queued, fill
-from segserve.store import jobs, models
+from segserve.backend import Backend
+from segserve.settings import Settings
+from segserve.store import jobs, models, schema
 from segserve.store.paging import Paging
 
 
@@ -42,6 +44,24 @@ def test_a_page_of_jobs_takes_one_query_for_each_table(backend, brief):
             for metrics in (job.metrics.val, job.metrics.test, job.runs[0].metrics):
                 metrics.per_class, metrics.confusion = [], None
     assert listed == whole
+
+
+@pytest.mark.parametrize("brief", [False, True])
+def test_sqlite_works_no_harder_for_a_page_among_ten_times_the_jobs(tmp_path, brief):
+    def instructions(count):
+        ticks = []
+        with closing(Backend(Settings(home=tmp_path / str(count)))) as backend:
+            schema.upgrade(backend.database.engine)
+            fill(backend, jobs=count, epochs=1, versions=1)
+            with backend.read() as session:
+                session.connection().connection.set_progress_handler(lambda: ticks.append(1), 1)
+                rows, _ = jobs.find(
+                    session, Paging(20, None), status=None, kind=None, dataset=None, brief=brief
+                )
+                assert len([JobOut.of(row, brief=brief) for row in rows]) == 20
+        return len(ticks)
+
+    assert 0 < instructions(300) < 1.1 * instructions(30)
 
 
 @pytest.mark.parametrize("most_bytes", [1, 30_000, None])
