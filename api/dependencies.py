@@ -6,10 +6,10 @@ from typing import Annotated
 from fastapi import Depends, Path, Query, Request
 from sqlalchemy.orm import Session
 
-from segcore.data import Dataset
 from segserve.backend import Backend
 from segserve.names import Name, Ref
-from segserve.scans import stored_scan
+from segserve.sample_index import SampleIndex
+from segserve.scans import stored_samples
 from segserve.store import datasets
 from segserve.store.paging import Paging
 
@@ -50,9 +50,10 @@ async def _paging(
 PagingDep = Annotated[Paging, Depends(_paging)]
 
 
-def _scan(name: NamePath, backend: BackendDep) -> Dataset:
+def _samples(name: NamePath, backend: BackendDep) -> SampleIndex:
     with backend.read() as session:
-        return stored_scan(backend.home, datasets.get(session, name))
+        dataset = datasets.get(session, name)
+    return stored_samples(backend.home, dataset)
 
 
-ScanDep = Annotated[Dataset, Depends(_scan)]
+SamplesDep = Annotated[SampleIndex, Depends(_samples)]

@@ -38,4 +38,5 @@ class Unavailable(InputError):
 
 def is_disk_full(error: Exception) -> bool:
     """By the text, because libraries in Rust and C++ pass on nothing else."""
-    return any(os.strerror(number) in str(error) for number in (errno.ENOSPC, errno.EDQUOT))
+    texts = os.strerror(errno.ENOSPC), os.strerror(errno.EDQUOT), "database or disk is full"
+    return any(text in str(error) for text in texts)

@@ -62,7 +62,9 @@ def _unreferenced(home: Home, session: Session) -> Iterator[Path]:
         if folder.name not in scans:
             yield folder
         else:
-            yield from (path for path in folder.glob("scan-*") if home.relative(path) != scans[folder.name])
+            latest = Path(scans[folder.name] or "").stem
+            yield from (path for path in folder.glob("scan-*") if path.stem != latest)
+            yield from folder.glob(".*.partial")
     yield from (folder for folder in home.jobs.iterdir() if folder.name not in job_states)
     repeated = select(Step).where(Step.job_id.is_not(None), Step.attempt > 1, Step.status == Status.SUCCEEDED)
     for step in session.scalars(repeated):

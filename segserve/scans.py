@@ -1,6 +1,6 @@
-"""Scans as files. A scan never changes once SQL points at it, so readers may cache it."""
+"""Scans as files. A scan never changes once SQL points at it."""
 
-from functools import lru_cache
+import threading
 from pathlib import Path
 
 from segcore.data import Dataset
@@ -9,6 +9,7 @@ from segcore.data.model_labels import marks_of
 from .errors import Conflict
 from .home import Home
 from .relocation import relocated
+from .sample_index import SampleIndex, index_of, write_index
 from .store import tables
 from .store.base import Json, new_id
 
@@ -22,12 +23,14 @@ _REPORTED = {
     "image_sizes",
     "color_modes",
 }
+_indexing = threading.Lock()
 
 
 def write_scan(home: Home, dataset_id: str, scan: Dataset) -> str:
     path = home.dataset_dir(dataset_id) / f"scan-{new_id()}.json"
     path.parent.mkdir(exist_ok=True)
     path.write_text(scan.model_dump_json(), encoding="utf-8")
+    write_index(index_of(path), scan)
     return home.relative(path)
 
 
@@ -35,17 +38,21 @@ def read_scan(path: Path) -> Dataset:
     return Dataset.model_validate_json(path.read_bytes())
 
 
-_read_cached = lru_cache(maxsize=4)(read_scan)
-
-
-def stored_scan(home: Home, dataset: tables.Dataset) -> Dataset:
-    """The latest finished scan, which stays readable during a rescan."""
+def stored_samples(home: Home, dataset: tables.Dataset) -> SampleIndex:
+    """Those of the latest finished scan, which stays readable during a rescan."""
     if dataset.scan_file is None:
         state = (
             "is still being scanned; try again shortly" if dataset.status == "scanning" else "failed to scan"
         )
         raise Conflict(f"dataset {dataset.name!r} {state}")
-    return relocated(_read_cached(home.root / dataset.scan_file), home)
+    scan_file = home.root / dataset.scan_file
+    if not (path := index_of(scan_file)).exists():  # Releases up to 0.4.0 wrote none.
+        with _indexing:
+            if not path.exists():
+                write_index(path, read_scan(scan_file))
+    index = SampleIndex(path)
+    relocated(index.scan, home)
+    return index
 
 
 def report_of(scan: Dataset) -> Json:

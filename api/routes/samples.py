@@ -13,7 +13,7 @@ from segcore.images import Pixels, Size, decode_image, resize_image
 from segcore.inference.pictures import overlay, palette_png
 from segserve.errors import NotFound
 
-from ..dependencies import NamePath, PagingDep, ScanDep
+from ..dependencies import NamePath, PagingDep, SamplesDep
 from ..schemas.common import Page, ResponseBody, page_of
 
 router = APIRouter(prefix="/v1/datasets/{name}/samples", tags=["datasets"])
@@ -35,12 +35,17 @@ class SampleOut(ResponseBody):
     overlay_url: str | None
 
 
-def _sample(scan: ScanDep, sample_id: Annotated[int, Path(ge=0)]) -> Sample:
-    if sample_id >= len(scan.samples):
-        raise NotFound(f"there is no sample {sample_id}; ids run from 0 to {len(scan.samples) - 1}")
-    return scan.samples[sample_id]
+async def _scan(index: SamplesDep) -> Dataset:
+    return index.scan
 
 
+def _sample(index: SamplesDep, sample_id: Annotated[int, Path(ge=0)]) -> Sample:
+    if sample_id >= index.count:
+        raise NotFound(f"there is no sample {sample_id}; ids run from 0 to {index.count - 1}")
+    return index.samples([sample_id])[sample_id]
+
+
+ScanDep = Annotated[Dataset, Depends(_scan)]
 SampleDep = Annotated[Sample, Depends(_sample)]
 LongestSide = Annotated[int | None, Query(ge=1, description="Shrink to this longest side, in pixels.")]
 
@@ -52,28 +57,21 @@ def _picture(media_type: str) -> dict[str, Any]:
 @router.get("")
 def list_samples(
     name: NamePath,
-    scan: ScanDep,
+    index: SamplesDep,
     paging: PagingDep,
     split: Split | None = None,
     class_id: Annotated[int | None, Query(description="Only samples that show this class.")] = None,
     group: str | None = None,
     search: Annotated[str, Query(description="Only samples whose names hold this text.")] = "",
 ) -> Page[SampleOut]:
-    ids = [
-        at
-        for at, sample in enumerate(scan.samples)
-        if split in (None, sample.split or "train")
-        and group in (None, sample.group)
-        and (class_id is None or class_id in sample.tags)
-        and search.casefold() in sample.name.casefold()
-    ]
-    page = page_of(ids, paging)
-    return Page(items=[_describe(name, scan, at) for at in page.items], next=page.next)
+    page = page_of(index.find(split=split, group=group, class_id=class_id, search=search), paging)
+    items = [_describe(name, index.scan, at, sample) for at, sample in index.samples(page.items).items()]
+    return Page(items=items, next=page.next)
 
 
 @router.get("/{sample_id}")
-def get_sample(name: NamePath, scan: ScanDep, sample_id: int, _: SampleDep) -> SampleOut:
-    return _describe(name, scan, sample_id)
+def get_sample(name: NamePath, scan: ScanDep, sample_id: int, sample: SampleDep) -> SampleOut:
+    return _describe(name, scan, sample_id, sample)
 
 
 @router.get("/{sample_id}/image", **_picture("image/jpeg"))
@@ -101,8 +99,8 @@ def get_sample_overlay(scan: ScanDep, sample: SampleDep, size: LongestSide = Non
     return _jpeg(overlay(_pixels(scan, sample, size), _mask(scan, sample, size), scan.classes))
 
 
-def _describe(name: str, scan: Dataset, sample_id: int) -> SampleOut:
-    sample, url = scan.samples[sample_id], f"/v1/datasets/{name}/samples/{sample_id}"
+def _describe(name: str, scan: Dataset, sample_id: int, sample: Sample) -> SampleOut:
+    url = f"/v1/datasets/{name}/samples/{sample_id}"
     return SampleOut(
         id=sample_id,
         split=sample.split or "train",
