@@ -20,24 +20,25 @@ class TokenBatches:
         self._sampler, self._targets, self._recipe, self._tokens = sampler, targets, recipe, tokens
 
     def cut(self, random: np.random.Generator, count: int) -> tuple[NDArray[np.float16], Bytes]:
-        views, points, shifts = zip(*(self._draw(random) for _ in range(count)), strict=True)
-        tokens, targets = zip(
-            *map(self._crop, views, self._tokens.gather(views), points, shifts), strict=True
-        )
+        # Two crops of each image learn as much as one, and the first step waits for half the features.
+        drawn = [self._draw(random) for _ in range(-(-count // 2))]
+        views, points = zip(*(2 * drawn)[:count], strict=True)
+        crops = map(self._crop, views, self._tokens.gather(views), points, random.random((count, 2)))
+        tokens, targets = zip(*crops, strict=True)
         return np.stack(tokens), np.stack(targets)
 
     def finish(self, tokens: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
         return tokens.float().permute(0, 3, 1, 2), targets
 
-    def _draw(self, random: np.random.Generator) -> tuple[View, np.ndarray, np.ndarray]:
-        """An image, a point in it, and where in the crop that point will lie."""
+    def _draw(self, random: np.random.Generator) -> tuple[View, np.ndarray]:
         sample, point = self._sampler.draw(random, self._sampler.draw_class(random, self._recipe.foreground))
         mirrored = self._recipe.flips != "none" and random.random() < 0.5
-        return (sample, mirrored), point, random.random(2)
+        return (sample, mirrored), point
 
     def _crop(
         self, view: View, tokens: NDArray[np.float16], point: np.ndarray, shift: np.ndarray
     ) -> tuple[NDArray[np.float16], Bytes]:
+        """`shift` is where in the crop the image's `point` will lie."""
         sample, mirrored = view
         labels = self._sampler.cache.labels(sample)
         if mirrored:

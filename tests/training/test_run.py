@@ -168,7 +168,7 @@ def test_a_short_run_computes_only_the_features_that_it_draws(make_task):
     task = make_task(encoder="test_vit", decoder="tokens", pixels=160 * 160, steps=1, batch=2)
     train_run(task)
     computed = len(list(task.cache_dir.rglob("*.tokens-*")))
-    assert 0 < computed <= 2 + len(task.fold.val) < len(task.fold.train)
+    assert 0 < computed <= 1 + len(task.fold.val) < len(task.fold.train)
 
 
 def test_time_spent_on_features_does_not_move_the_schedule_on(make_task, monkeypatch):
