@@ -1,6 +1,7 @@
 """Decoded samples on disk, mapped one at a time, so that memory does not grow with the dataset."""
 
 import hashlib
+import threading
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from mmap import ACCESS_READ, mmap
@@ -19,6 +20,8 @@ from segcore.preprocessing import Preprocessing
 
 View = tuple[Sample, bool]
 """A sample, and whether it is mirrored."""
+_PARSING_A_HEADER = threading.Lock()
+"""numpy uses `ast`, which in Python 3.11 can fail when two threads parse at once."""
 
 
 class _Layout(NamedTuple):
@@ -87,7 +90,8 @@ class SampleCache:
     def _mapped(self, sample: Sample, kind: str) -> NDArray[Any]:
         """numpy takes longer over a file's header than a crop takes to cut, so each is read once."""
         if (key := (sample.name, kind)) not in self._layouts:
-            first = np.load(self._path(sample, kind), mmap_mode="r")
+            with _PARSING_A_HEADER:
+                first = np.load(self._path(sample, kind), mmap_mode="r")
             self._layouts[key] = _Layout(
                 first.filename, first.shape, first.dtype, first.offset, first.strides
             )
