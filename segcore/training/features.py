@@ -48,10 +48,8 @@ class FeatureCache:
             return
         started, batches = time.monotonic(), []
         for (width, height), named in missing.items():
-            alike, count = (
-                [*named.values()],
-                max(1, _PIXELS_AT_ONCE[self._hardware.on_gpu] // (width * height)),
-            )
+            alike = [*named.values()]
+            count = max(1, _PIXELS_AT_ONCE[self._hardware.on_gpu] // (width * height))
             batches += [alike[start : start + count] for start in range(0, len(alike), count)]
         threads = self._hardware.loader_threads if self._hardware.on_gpu else 1
         for batch, pixels in zip(batches, read_ahead(self._pixels, batches, threads), strict=True):
@@ -78,6 +76,6 @@ class FeatureCache:
 
     def _encode(self, pixels: Bytes) -> NDArray[np.float16]:
         images = torch.from_numpy(pixels).to(self._hardware.device).permute(0, 3, 1, 2).float()
-        with torch.no_grad(), self._hardware.autocast():
+        with torch.no_grad(), self._hardware.autocast_frozen():
             features = self._network.features(self._network.normalise(images))
         return features.permute(0, 2, 3, 1).half().contiguous().cpu().numpy()

@@ -23,6 +23,8 @@ class Hardware:
     device: str
     cores: int
     gpu_bytes: int = 0
+    has_bfloat16: bool = False
+    """Whether the CPU multiplies it natively."""
 
     @property
     def on_gpu(self) -> bool:
@@ -39,12 +41,17 @@ class Hardware:
     def autocast(self) -> AbstractContextManager[Any]:
         return half_precision("cuda") if self.on_gpu else nullcontext()
 
+    def autocast_frozen(self) -> AbstractContextManager[Any]:
+        """bfloat16 nearly halves a transformer's time, but would slow the light networks that train."""
+        return torch.autocast("cpu", torch.bfloat16) if self.has_bfloat16 else self.autocast()
+
 
 def detect_hardware(device: str = "auto") -> Hardware:
     if device == "auto":
         device = "cuda" if torch.cuda.is_available() else "cpu"
     if device == "cpu":
-        return Hardware(device, torch.get_num_threads())
+        has_bfloat16 = bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+        return Hardware(device, torch.get_num_threads(), has_bfloat16=has_bfloat16)
     if device not in _cuda_devices():
         raise InputError(f'The device {device!r} is not available. Use "auto" or "cpu".')
     free_bytes, _ = torch.cuda.mem_get_info(device)
