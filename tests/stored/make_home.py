@@ -51,6 +51,8 @@ def tidy(folder, answers):
     home = folder / "home"
     for name in ("cache", "engines", "scratch"):
         shutil.rmtree(home / name, ignore_errors=True)
+    for index in home.glob("datasets/*/*.index"):
+        index.unlink()
     with closing(sqlite3.connect(home / "segserve.db", isolation_level=None)) as database:
         for picture in home.glob("jobs/**/*.png"):
             if picture.stat().st_size > LARGEST_PICTURE:
