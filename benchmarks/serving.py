@@ -5,6 +5,8 @@ import shutil
 import statistics
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from rich.console import Console
@@ -32,30 +34,71 @@ PEER_RECIPE = {
     "precision": "int8",
 }
 PEER_SECONDS = 30
+ROUNDS = 3
+TUNED_PEER = "tuned peer"
+
+
+@dataclass
+class Entrant:
+    server: Target
+    together: int
+    """How many requests its eight clients send in a round."""
+    rounds: list[list[Answer]] = field(default_factory=list)
+    rates: list[float] = field(default_factory=list)
+
+    def run_round(self, images: list[bytes]) -> None:
+        self.rounds.append(self.server.one_at_a_time(images, len(images)))
+        self.rates.append(self.server.per_second(images, self.together))
+
+    @property
+    def answers(self) -> list[Answer]:
+        return [answer for answers in self.rounds for answer in answers]
+
+    @property
+    def rate(self) -> float:
+        return statistics.harmonic_mean(self.rates)
 
 
 class Report:
     def __init__(self) -> None:
         self.images = frames()
-        self.speeds: dict[str, tuple[float, float, str]] = {}
+        columns = ("precision", "median ms", "speed-up", "by round", "per second, 8 clients", "speed-up")
+        self.speeds = Table("", *columns, title="1080p requests; speed-ups are over the tuned peer")
         self.stages = Table("median ms", "whole", "network", "all else", *STAGES, title="Where the time goes")
         self.formats = Table("median ms", *MASK_FORMATS, title="Formats, embedded")
 
-    def measure(self, label: str, server: Target, alone: int, together: int) -> list[Answer]:
-        answers = server.one_at_a_time(self.images, alone)
-        latency, rate = median_ms(answers), server.per_second(self.images, together)
-        self.speeds[label] = latency, rate, answers[0].precision
-        print(f"{label}: {latency:.1f} ms, {rate:.2f} a second", flush=True)
-        return answers
+    def race(self, setup: str, service: Service, tuned: Target | None) -> None:
+        """The servers take turns, because a machine's speed drifts by a tenth within minutes."""
+        ours = {"automatic model": Entrant(target(service, "auto"), 80)}
+        if tuned:
+            ours["peer's network"] = Entrant(target(service, "unet"), 16)
+        peers = {TUNED_PEER: Entrant(tuned, 16)} if tuned else {}
+        for _ in range(ROUNDS):
+            for entrant in (ours | peers).values():
+                entrant.run_round(self.images)
+        for name, entrant in (ours | peers).items():
+            self.add_speed(f"{name}, {setup}", entrant, peers.get(TUNED_PEER))
+        for name, entrant in ours.items():
+            self.add_stages(f"{name}, {setup}", entrant.answers)
+        small = target(service, "auto").one_at_a_time(frames((256, 256)), 100)
+        self.add_stages(f"256x256, {setup}", small)
 
-    def measure_stages(self, setup: str, service: Service) -> None:
-        auto = target(service, "auto")
-        self.add_stages(f"1080p, {setup}", self.measure(f"automatic model, {setup}", auto, 60, 120))
-        self.add_stages(f"256x256, {setup}", auto.one_at_a_time(frames((256, 256)), 100))
+    def measure_stock_peer(self, server: Target) -> None:
+        entrant = Entrant(server, 8)
+        entrant.run_round(self.images[:5])
+        self.add_speed("stock peer", entrant, None)
 
-    def measure_peer_s_network(self, setup: str, service: Service) -> None:
-        label = f"peer's network, {setup}"
-        self.add_stages(label, self.measure(label, target(service, "unet"), alone=20, together=32))
+    def add_speed(self, label: str, entrant: Entrant, tuned: Entrant | None) -> None:
+        latency, gains = median_ms(entrant.answers), ["", "", ""]
+        if tuned:
+            rounds = zip(tuned.rounds, entrant.rounds, strict=True)
+            gains = [
+                f"{median_ms(tuned.answers) / latency:.2f}",
+                " ".join(f"{median_ms(theirs) / median_ms(ours):.2f}" for theirs, ours in rounds),
+                f"{entrant.rate / tuned.rate:.2f}",
+            ]
+        precision = entrant.answers[0].precision
+        self.speeds.add_row(label, precision, f"{latency:.1f}", *gains[:2], f"{entrant.rate:.2f}", gains[2])
 
     def add_stages(self, label: str, answers: list[Answer]) -> None:
         rest = statistics.median(answer.milliseconds - answer.stages["network"] for answer in answers)
@@ -75,13 +118,7 @@ class Report:
             )
 
     def show(self) -> None:
-        columns = ("precision", "median ms", "speed-up", "per second, 8 clients", "speed-up")
-        speeds = Table("", *columns, title="1080p requests; speed-ups are over the tuned peer")
-        tuned = self.speeds.get("tuned peer")
-        for label, (latency, rate, precision) in self.speeds.items():
-            gains = (f"{tuned[0] / latency:.2f}", f"{rate / tuned[1]:.2f}") if tuned else ("", "")
-            speeds.add_row(label, precision, f"{latency:.1f}", gains[0], f"{rate:.2f}", gains[1])
-        for table in (speeds, self.stages, self.formats):
+        for table in (self.speeds, self.stages, self.formats):
             if table.row_count:
                 Console(width=120).print(table)
 
@@ -98,22 +135,24 @@ def main() -> None:
         print("Leaving out the set-up over Redis: install redis-server and postgresql to time it.")
         parts.remove("Redis")
 
-    # The graphs that one service has converted save the next one the time.
-    report, engines = Report(), tempfile.TemporaryDirectory()
-    try:
+    report = Report()
+    with ExitStack() as stack:
+        stack.callback(report.show)
+        # The graphs that one service has converted save the next one the time.
+        engines = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         with running("embedded") as service:
             bundles = _models(service, arguments, parts)
-            _measure_embedded(report, service, bundles, parts)
-            shutil.copytree(service.home / "engines", engines.name, dirs_exist_ok=True)
+            tuned = stack.enter_context(peer("tuned", bundles["unet"])) if "peers" in parts else None
+            _measure_embedded(report, service, bundles, parts, tuned)
+            shutil.copytree(service.home / "engines", engines, dirs_exist_ok=True)
         if "Redis" in parts:
-            _measure_over_redis(report, bundles, parts, Path(engines.name))
+            with running("Redis") as service:
+                shutil.copytree(engines, service.home / "engines", dirs_exist_ok=True)
+                _upload_all(service, bundles)
+                report.race("Redis", service, tuned)
         if "peers" in parts:
-            for kind, alone, together in [("tuned", 20, 24), ("stock", 5, 8)]:
-                with peer(kind, bundles["unet"]) as server:
-                    report.measure(f"{kind} peer", server, alone, together)
-    finally:
-        engines.cleanup()
-        report.show()
+            with peer("stock", bundles["unet"]) as server:
+                report.measure_stock_peer(server)
 
 
 def _models(service: Service, arguments: argparse.Namespace, parts: set[str]) -> dict[str, bytes]:
@@ -136,27 +175,18 @@ def _models(service: Service, arguments: argparse.Namespace, parts: set[str]) ->
     return bundles
 
 
-def _measure_embedded(report: Report, service: Service, bundles: dict[str, bytes], parts: set[str]) -> None:
+def _measure_embedded(
+    report: Report, service: Service, bundles: dict[str, bytes], parts: set[str], tuned: Target | None
+) -> None:
     if "strain" in parts:
         upload(service, "windows", serving_strain.in_windows(bundles["auto"]))
         print(serving_strain.beside_a_huge_image(service, report.images), flush=True)
     if "embedded" in parts:
-        report.measure_stages("embedded", service)
-    if "peers" in parts:
-        report.measure_peer_s_network("embedded", service)
+        report.race("embedded", service, tuned)
     if "formats" in parts:
         report.measure_formats(service)
     if "strain" in parts:
         print(serving_strain.while_training(service, report.images), flush=True)
-
-
-def _measure_over_redis(report: Report, bundles: dict[str, bytes], parts: set[str], engines: Path) -> None:
-    with running("Redis") as service:
-        shutil.copytree(engines, service.home / "engines", dirs_exist_ok=True)
-        _upload_all(service, bundles)
-        report.measure_stages("Redis", service)
-        if "peers" in parts:
-            report.measure_peer_s_network("Redis", service)
 
 
 def _upload_all(service: Service, bundles: dict[str, bytes]) -> None:
