@@ -84,6 +84,16 @@ def test_the_compiled_engine_agrees_with_pytorch(predictor, size):
     assert np.allclose(logits(predictor, tile), logits(eager, tile), atol=1e-3)
 
 
+def test_normalising_with_the_channels_last_changes_no_logit(predictor, monkeypatch):
+    graph, tile = predictor.engine.graph, scene((96, 96))[0]
+    rewritten = CompiledEngine(graph, (96, 96))
+    monkeypatch.setattr(compiled, "normalise_as_stored", lambda graph: None)
+    plain = CompiledEngine(graph, (96, 96))
+    assert np.array_equal(*(one.run([tile])[0].logits() for one in (rewritten, plain)))
+    transposes = [[kind for kind, _ in compiled_layers(one)].count("Transpose") for one in (rewritten, plain)]
+    assert transposes[0] == transposes[1] - 1
+
+
 @pytest.mark.parametrize(
     ("encoder", "decoder", "slow_layer"),
     [("test_vit", "tokens", "FullyConnected"), ("test_resnet", "smp-unet", "Interpolate")],

@@ -10,7 +10,7 @@ from segcore.inference.bundle import Ranges
 from segcore.inference.engines.base import Engine, HostOutput, Output
 from segcore.inference.engines.int8 import check_ranges, quantise
 from segcore.inference.engines.layers import layers
-from segcore.inference.engines.rewrites import fold_upsampling, quantise_early
+from segcore.inference.engines.rewrites import fold_upsampling, normalise_as_stored, quantise_early
 from segcore.inference.engines.runtime import core, ov
 
 SETTINGS = {
@@ -77,4 +77,6 @@ def compile_for_pixels(graph: ov.Model) -> ov.InferRequest:
     steps = ov.preprocess.PrePostProcessor(graph)
     steps.input().tensor().set_element_type(ov.Type.u8).set_layout(ov.Layout("NHWC"))
     steps.input().model().set_layout(ov.Layout("NCHW"))
-    return core().compile_model(steps.build(), "CPU", SETTINGS).create_infer_request()
+    graph = steps.build()
+    normalise_as_stored(graph)
+    return core().compile_model(graph, "CPU", SETTINGS).create_infer_request()

@@ -92,6 +92,22 @@ def quantise_early(graph: ov.Model) -> None:
             reroute(readers, last)
 
 
+def normalise_as_stored(graph: ov.Model) -> None:
+    """Moves the pixels' transposition up to the first convolution, which keeps its channels last anyway.
+
+    The graph must begin by turning bytes into floats, and then transposing them.
+    """
+    floats = _reader(graph.get_parameters()[0])
+    steps = [_reader(floats)]
+    while _has_one_reader(steps[-1]) and _is_pointwise(reader := _reader(steps[-1])):
+        steps.append(reader)
+    # At a free size, or before a quantiser, this would be slower.
+    if len(steps) > 1 and not graph.is_dynamic() and _reader(steps[-1]).get_type_name() == "Convolution":
+        readers = steps[-1].output(0).get_target_inputs()
+        _move_after(floats, steps[1:], lambda values: values.reshape(1, 1, 1, -1))
+        reroute(readers, ops.transpose(steps[-1], _CHANNELS_FIRST))
+
+
 def _move_after(source: ov.Node, steps: list[ov.Node], rearrange: Callable[[Floats], Floats]) -> None:
     reroute({steps[0].input(0)}, source)
     for operand in (operand for step in steps for operand in step.inputs()[1:]):
@@ -113,13 +129,17 @@ def _source(node: ov.Node) -> ov.Node:
     return node.input_value(0).get_node()
 
 
+def _reader(node: ov.Node) -> ov.Node:
+    return next(iter(node.output(0).get_target_inputs())).get_node()
+
+
 def _has_one_reader(node: ov.Node) -> bool:
     return len(node.output(0).get_target_inputs()) == 1
 
 
 def _is_pointwise(node: ov.Node) -> bool:
     operands = {source.get_node().get_type_name() for source in node.input_values()[1:]}
-    return node.get_type_name() in {"Add", "Multiply", "Relu", "Gelu"} and operands <= {"Constant"}
+    return node.get_type_name() in {"Add", "Multiply", "Divide", "Relu", "Gelu"} and operands <= {"Constant"}
 
 
 def _doubles(node: ov.Node) -> bool:
