@@ -1,4 +1,4 @@
-"""The homes that releases left, one archive for each. `make_home.py` writes them; none ever changes."""
+"""Homes that releases left, each in an archive. `make_home.py` writes them; none ever changes."""
 
 import json
 import shutil
