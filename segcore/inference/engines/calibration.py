@@ -10,6 +10,9 @@ from segcore.inference.engines.compiled import compile_for_pixels
 from segcore.inference.engines.layers import layers
 from segcore.inference.engines.runtime import ops, ov
 
+_NARROW_LAYERS = 3
+"""A MobileNet's stem and first block have too few channels to gain from int8."""
+
 
 def layer_choices(graph: ov.Model) -> list[list[str]]:
     """Sets of layers to quantise, from the fastest to the safest."""
@@ -19,10 +22,8 @@ def layer_choices(graph: ov.Model) -> list[list[str]]:
     # Errors in early layers grow the most, and the last layer gives the logits.
     late = names[len(names) // 4 : -1]
     dense = [name for name in late if not found[name].is_depthwise]
-    choices = [late, dense, dense[len(dense) // 2 :]]
-    # In a MobileNet the first quarter of the layers gave three quarters of the error for 2% of the time.
-    if not any(layer.is_depthwise for layer in found.values()):
-        choices.insert(0, names)
+    is_mobile = any(layer.is_depthwise for layer in found.values())
+    choices = [names[_NARROW_LAYERS:-1] if is_mobile else names, late, dense, dense[len(dense) // 2 :]]
     return [names for index, names in enumerate(choices) if names and names not in choices[:index]]
 
 
