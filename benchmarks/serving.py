@@ -181,7 +181,7 @@ def _measure_embedded(
     if "strain" in parts:
         upload(service, "windows", serving_strain.in_windows(bundles["auto"]))
         print(serving_strain.beside_a_huge_image(service, report.images), flush=True)
-    if "embedded" in parts:
+    if "embedded" in parts or tuned:
         report.race("embedded", service, tuned)
     if "formats" in parts:
         report.measure_formats(service)
