@@ -222,13 +222,19 @@ def _deep_values(image: ImageFile, source: bytes | Path) -> NDArray[Any] | None:
     """The values of an image with more than 8 bits a channel, or None for any other."""
     if image.mode.startswith(("I", "F")):
         return np.asarray(image)
-    if image.mode not in ("RGB", "RGBA") or not any(";16" in str(tile.args) for tile in image.tile):
+    if image.mode not in ("RGB", "RGBA") or not _has_deep_colour(image):
         return None
     # Pillow keeps only the high byte of 16-bit colour, which leaves 12-bit data nearly black.
     values = _opencv_decode(source, cv2.IMREAD_UNCHANGED)
     if values is None or values.dtype != np.uint16 or values.shape[:2] != (image.height, image.width):
         return None
     return values[..., 2::-1] if values.ndim == 3 else values
+
+
+def _has_deep_colour(image: ImageFile) -> bool:
+    if image.format == "PPM":  # Its decoder is given the header's highest value, unless that is 255.
+        return any(isinstance(tile.args, tuple) and tile.args[1] > 255 for tile in image.tile)
+    return any(";16" in str(tile.args) for tile in image.tile)
 
 
 def _scale_to_bytes(values: NDArray[Any], intensity: tuple[float, float]) -> Pixels:

@@ -95,11 +95,20 @@ def test_every_mode_and_size_gives_rgb(mode, form, size):
 
 
 @pytest.mark.parametrize("channels", [1, 3])
-@pytest.mark.parametrize("suffix", [".png", ".tif"])
+@pytest.mark.parametrize("suffix", [".png", ".tif", ".pnm"])
 @pytest.mark.parametrize("top", [4095, 65535])
 def test_16_bit_ramps_stay_ramps(top, suffix, channels):
     ramp = np.dstack([np.linspace(0, top, 256).round().astype(np.uint16)[None]] * channels)
     assert decode_image(cv2.imencode(suffix, ramp)[1].tobytes()).pixels[0, :, 0].tolist() == list(range(256))
+
+
+@pytest.mark.parametrize("top", [15, 255, 1023, 4095])
+@pytest.mark.parametrize("as_text", [False, True])
+def test_a_ppm_s_highest_value_is_white(top, as_text):
+    values = np.array([top, 0, top // 3], ">u2" if top > 255 else "u1")
+    body = " ".join(map(str, values)).encode() + b"\n" if as_text else values.tobytes()
+    header = f"P{3 if as_text else 6}\n1 1\n{top}\n".encode()
+    assert decode_image(header + body).pixels.tolist() == [[[255, 0, 85]]]
 
 
 def test_a_jpeg_is_decoded_no_smaller_than_asked():
