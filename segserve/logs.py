@@ -36,8 +36,6 @@ def configure_logging(log_format: str = "text") -> None:
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
     for package in ("segcore", "segserve"):
         logging.getLogger(package).setLevel(logging.INFO)
-    # It would warn in every job's log that an encoder's classifier goes unused.
-    logging.getLogger("timm.models._builder").setLevel(logging.ERROR)
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """Encoders from timm, and where their weights come from."""
 
+import logging
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,9 @@ from segcore.errors import InputError
 from segcore.networks.spec import PLAIN_ENCODER
 
 _WEIGHTS_FILE = "model.safetensors"
+
+# It would warn in every run that the encoder's classifier goes unused.
+logging.getLogger("timm.models._builder").addFilter(lambda record: "Unexpected keys" not in str(record.msg))
 
 
 def weights_options(encoder: str, pretrained: bool, weights_dir: Path | None) -> dict[str, Any]:

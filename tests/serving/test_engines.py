@@ -1,3 +1,4 @@
+import logging
 import os
 import shutil
 import subprocess
@@ -23,7 +24,7 @@ from segcore.inference.options import PredictOptions
 from segcore.inference.predictor import Predictor
 from segcore.metrics import ClassMetrics, Metrics
 from segcore.networks import NetworkSpec, build_network
-from tests.serving.models import manifest, scene, trained_network
+from tests.serving.models import manifest, scene, trained_network, write_model
 
 WATCH_THE_NETWORK = """
 import os, sys
@@ -82,6 +83,18 @@ def test_the_compiled_engine_agrees_with_pytorch(predictor, size):
     tile, eager = scene(size)[0], Predictor.from_network(trained_network(), manifest())
     assert predictor.engine.name == "openvino"
     assert np.allclose(logits(predictor, tile), logits(eager, tile), atol=1e-3)
+
+
+def test_a_network_that_cannot_be_compiled_runs_in_pytorch_and_logging_goes_on(tmp_path, monkeypatch, caplog):
+    class Unconvertible(torch.nn.Module):
+        def forward(self, images):
+            return torch.special.bessel_j0(images)
+
+    monkeypatch.setattr("segcore.inference.engines.graph.load_network", lambda *_: Unconvertible())
+    caplog.set_level(logging.INFO)
+    assert segcore.load(write_model(tmp_path / "model.segserve"), device="cpu").engine.name == "pytorch"
+    assert "cannot be compiled" in caplog.text
+    assert logging.root.level == logging.INFO
 
 
 def test_normalising_with_the_channels_last_changes_no_logit(predictor, monkeypatch):

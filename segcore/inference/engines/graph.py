@@ -5,7 +5,8 @@ import logging
 import tempfile
 import threading
 import warnings
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
@@ -65,7 +66,7 @@ def _convert(bundle: Path, manifest: Manifest, member: int) -> ov.Model:
         for rows, columns in [(2, 3), (4, 2)]
     )
     try:
-        with _tracing, warnings.catch_warnings(action="ignore"), torch.no_grad():
+        with _tracing, _keeping_log_level(), warnings.catch_warnings(action="ignore"), torch.no_grad():
             graph = ov.convert_model(network, example_input=traced, input=[1, 3, -1, -1])
             expected = network(other).numpy()
         # Tracing can bake one size into the graph, which only an input of another size reveals.
@@ -75,6 +76,16 @@ def _convert(bundle: Path, manifest: Manifest, member: int) -> ov.Model:
     if actual.shape != expected.shape or np.abs(actual - expected).max() > 0.01 * np.abs(expected).max():
         raise NotCompilable("the converted graph disagrees with PyTorch")
     return graph
+
+
+@contextmanager
+def _keeping_log_level() -> Iterator[None]:
+    """OpenVINO's converter silences the root logger, and restores it only if it succeeds."""
+    level = logging.root.level
+    try:
+        yield
+    finally:
+        logging.root.setLevel(level)
 
 
 def _save(graph: ov.Model, path: Path) -> None:
