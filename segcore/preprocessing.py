@@ -19,6 +19,8 @@ class Preprocessing(BaseModel):
     """With a window, a larger working image is predicted in overlapping squares of this side."""
     intensity: tuple[float, float] | None = None
     """The range of 16-bit or float images that maps to 0-255."""
+    standardise: bool = False
+    """Whether each image's exposure, contrast and tint are evened out."""
 
     @model_validator(mode="after")
     def _has_one_rule(self) -> Self:

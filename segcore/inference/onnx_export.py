@@ -16,6 +16,7 @@ from segcore.inference.bundle import load_network
 from segcore.inference.files import replacing
 from segcore.inference.manifest import Manifest, read_manifest
 from segcore.inference.options import PredictOptions
+from segcore.standardising import standard_levels
 
 _OPSET = 18
 
@@ -27,11 +28,15 @@ class _Standalone(nn.Module):
         super().__init__()
         self.network = network
         self.overlapping = manifest.overlapping
+        self.standardise = manifest.preprocessing.standardise
         self.ids = torch.tensor([info.id for info in manifest.classes])
         self.thresholds = torch.tensor(PredictOptions().logit_thresholds(manifest))[:, None, None]
 
     def forward(self, image: Tensor, mask_size: Tensor) -> tuple[Tensor, Tensor]:
-        logits = self.network(image.permute(0, 3, 1, 2).float())
+        pixels = image.float()
+        if self.standardise:
+            pixels = standard_levels(pixels, pixels)
+        logits = self.network(pixels.permute(0, 3, 1, 2))
         size: Any = mask_size[0], mask_size[1]  # Tensors, so that the trace keeps the size variable.
         full = nn.functional.interpolate(logits, size, mode="bilinear")
         labels = full > self.thresholds if self.overlapping else self.ids[full.argmax(dim=1)]

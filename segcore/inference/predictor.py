@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 
 from segcore.errors import InputError
-from segcore.images import decode_image, image_size, resize_image
+from segcore.images import decode_image, image_size
 from segcore.inference.arrays import Bytes, Floats, Size
 from segcore.inference.engines import load_engine
 from segcore.inference.engines.base import Engine, Output
@@ -18,6 +18,7 @@ from segcore.inference.options import PredictOptions
 from segcore.inference.prediction import Prediction, assemble, class_ids
 from segcore.inference.stopwatch import Stopwatch
 from segcore.inference.windows import Band, Windows, blend_windows, plan_windows
+from segcore.standardising import network_input
 from segcore.weak.evidence import Evidence
 
 if TYPE_CHECKING:
@@ -173,7 +174,7 @@ class Predictor:
                 pixels, size = decoded.pixels, decoded.size
         windows = plan_windows(preprocessing, size)
         with watch.stage("resize"):
-            return resize_image(pixels, windows.working_size), size, windows
+            return network_input(pixels, windows.working_size, preprocessing), size, windows
 
     def engines(self, options: PredictOptions) -> list[Engine]:
         """The engines that these options run. The other folds are loaded when first asked for."""

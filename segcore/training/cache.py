@@ -13,10 +13,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from segcore.data import Dataset, Sample, load_labels
-from segcore.images import decode_image, resize_image
+from segcore.images import decode_image
 from segcore.inference.arrays import Bytes, Size
 from segcore.inference.files import replacing
 from segcore.preprocessing import Preprocessing
+from segcore.standardising import network_input
 
 View = tuple[Sample, bool]
 """A sample, and whether it is mirrored."""
@@ -104,9 +105,8 @@ class SampleCache:
 
     def _read_pixels(self, sample: Sample, size: Size) -> Bytes:
         path = self.dataset.image_path(sample)
-        return resize_image(
-            decode_image(path, intensity=self.preprocessing.intensity, at_least=size).pixels, size
-        )
+        decoded = decode_image(path, intensity=self.preprocessing.intensity, at_least=size)
+        return network_input(decoded.pixels, size, self.preprocessing)
 
 
 def resize_labels(labels: Bytes, size: Size) -> Bytes:

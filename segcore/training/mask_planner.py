@@ -119,7 +119,7 @@ def _network(facts: _Facts, stated: dict[str, Any]) -> Iterator[Choice]:
         yield {"encoder": _GPU_ENCODER, "decoder": "pyramid", "width": 128}, "A GPU affords a larger encoder."
     elif facts.has_tiny_objects:
         yield (
-            {"encoder": _DETAIL_ENCODER, "decoder": "pyramid", "depth": 4},
+            {"encoder": _DETAIL_ENCODER, "decoder": "pyramid"},
             "This light network spends its time on the fine levels, where tiny objects are told apart.",
         )
     else:
@@ -169,8 +169,12 @@ def _tiny_objects(facts: _Facts) -> Iterator[Choice]:
         resolution | {"window": 1024, "output_stride": 2},
         f"The smallest objects are {facts.smallest_object:.0f} px wide and would vanish from a whole view.",
     )
-    patch = 256 if facts.hardware.on_gpu else 128
-    yield _crops(facts, patch, 12), "Tiny objects need little context."
+    patch = 256 if facts.hardware.on_gpu else 224
+    yield _crops(facts, patch, 4), "A patch shows enough around a larger object to tell it from a shadow."
+    yield (
+        {"standardise": True},
+        "A patch cannot tell a dark object from a dark image, so images are evened out.",
+    )
     yield (
         {"zoom": (0.8, 1.25), "flips": "all", "rotation": 45, "color": 0.4},
         "Images of tiny objects seldom have a right way up.",
@@ -213,4 +217,4 @@ def _large_objects(facts: _Facts) -> Iterator[Choice]:
 def _crops(facts: _Facts, patch: int, batch: int) -> dict[str, Any]:
     if facts.hardware.on_gpu:
         batch = min(max(facts.hardware.gpu_bytes // (2 * patch**2 * _GPU_BYTES_A_PIXEL) // 4 * 4, 4), 32)
-    return {"patch": patch, "batch": batch, "mosaic": True}
+    return {"patch": patch, "batch": batch, "mosaic": batch > 4}

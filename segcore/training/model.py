@@ -15,7 +15,7 @@ from segcore.inference.manifest import Manifest
 from segcore.networks import NetworkSpec, build_network
 from segcore.networks.base import Network
 from segcore.preprocessing import Preprocessing
-from segcore.training.recipe import SIZE_FIELDS, Recipe
+from segcore.training.recipe import PREPROCESSING_FIELDS, Recipe
 from segcore.training.task import RunTask
 
 _LEAST_SHARE = 0.02
@@ -40,7 +40,7 @@ def build_model(
     return network, Manifest(
         network=spec,
         preprocessing=Preprocessing(
-            **recipe.model_dump(include={*SIZE_FIELDS, "window"}),
+            **recipe.model_dump(include=PREPROCESSING_FIELDS),
             multiple=network.multiple,
             intensity=(parent and parent.preprocessing.intensity) or dataset.intensity,
         ),

@@ -7,7 +7,7 @@ from segcore.errors import InputError
 from segcore.inference.manifest import Manifest
 from segcore.training import mask_planner
 from segcore.training.hardware import Hardware
-from segcore.training.recipe import SIZE_FIELDS, Recipe, overridden
+from segcore.training.recipe import PREPROCESSING_FIELDS, SIZE_FIELDS, Recipe, overridden
 from segcore.training.task import Plan, RunTask
 from segcore.weak import planner as tag_planner
 
@@ -15,7 +15,7 @@ _NAMES_A_SIDE = re.compile(r"(?<![a-z])(left|right)(?![a-z])", re.IGNORECASE)
 
 
 def plan_run(task: RunTask, hardware: Hardware, parent: Manifest | None = None) -> Plan:
-    """`parent` is the model being fine-tuned: its network and resolution are kept."""
+    """`parent` is the model being fine-tuned: its network and preprocessing are kept."""
     stated, reasons, budget = task.recipe.stated(task.dataset), {}, task.time_budget_s
     from_tags, is_auto = task.dataset.kind == "tags", task.recipe.preset == "auto"
     planner = tag_planner if from_tags else mask_planner
@@ -50,6 +50,6 @@ def plan_run(task: RunTask, hardware: Hardware, parent: Manifest | None = None) 
 
 def _inherited(parent: Manifest, *, keep_size: bool) -> dict[str, Any]:
     settings = parent.network.model_dump() | {"outputs": "sigmoid" if parent.overlapping else "softmax"}
-    if keep_size:
-        settings |= parent.preprocessing.model_dump(include={*SIZE_FIELDS, "window"})
-    return settings
+    return settings | parent.preprocessing.model_dump(
+        include=PREPROCESSING_FIELDS if keep_size else {"standardise"}
+    )

@@ -23,6 +23,7 @@ Weight = Annotated[float, Field(ge=0, le=1000)]
 Zoom = Annotated[float, Field(ge=0.2, le=5)]
 LossName = Literal["cross_entropy", "focal", "dice", "tversky"]
 SIZE_FIELDS = ("size", "pixels", "scale")
+PREPROCESSING_FIELDS = {*SIZE_FIELDS, "window", "standardise"}
 _ONLY_FOR_MASKS = {
     "outputs", "patch", "average_flips", "rotation", "color", "foreground", "by_object", "paste", "mosaic",
     "loss", "gamma", "recall_weight", "class_weights", "loss_stride", "average", "prior",
@@ -54,6 +55,8 @@ class Recipe(NetworkSpec):
     """Resize images by this factor."""
     window: Side | None = None
     """Predict in overlapping windows of this side."""
+    standardise: bool = False
+    """Even out each image's exposure, contrast and tint, in training and in serving."""
     patch: Side = 512
     """The side of a training crop, after resizing."""
     batch: int = Field(default=4, ge=1, le=1024)

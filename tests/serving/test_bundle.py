@@ -7,6 +7,7 @@ import pytest
 import torch
 
 from segcore.errors import InputError
+from segcore.images import resize_image
 from segcore.inference.archive import MANIFEST, entry_names, read_entry, write_entries
 from segcore.inference.bundle import copy_bundle, load_network, load_weights, update_manifest, write_bundle
 from segcore.inference.manifest import read_manifest
@@ -73,7 +74,7 @@ def test_a_compressed_archive_is_never_unpacked(tmp_path):
         read_manifest(tmp_path / "bomb")
 
 
-@pytest.mark.parametrize("kind", ["softmax", "sigmoid", "transformer", "tags"])
+@pytest.mark.parametrize("kind", ["softmax", "sigmoid", "standardised", "transformer", "tags"])
 def test_onnx_gives_the_same_masks_in_plain_onnx_runtime(kind, tmp_path):
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     import onnxruntime
@@ -82,6 +83,8 @@ def test_onnx_gives_the_same_masks_in_plain_onnx_runtime(kind, tmp_path):
     described, network = manifest(), trained_network()
     if kind == "sigmoid":
         described, network = manifest(overlapping=True, thresholds=[0.45, 0.55]), build_network(SPEC, 2)
+    elif kind == "standardised":
+        described = manifest({"pixels": 96 * 96, "standardise": True})
     elif kind != "softmax":
         spec = NetworkSpec(encoder="test_vit", decoder="tags" if kind == "tags" else "tokens", width=8)
         described = manifest({"pixels": 96 * 96, "multiple": 16}).model_copy(update={"network": spec})
@@ -94,7 +97,9 @@ def test_onnx_gives_the_same_masks_in_plain_onnx_runtime(kind, tmp_path):
     session = onnxruntime.InferenceSession(tmp_path / "model.onnx")
     predictor, image = Predictor.from_network(network, described), scene((333, 140))[0]
     tile = predictor.prepare(image)[0]
-    mask, logits = session.run(None, {"image": tile[None], "mask_size": np.array([140, 333])})
+    resized = resize_image(image, tile.shape[1::-1])
+    batch = np.stack([resized, resized // 3])
+    mask, logits = session.run(None, {"image": batch, "mask_size": np.array([140, 333])})
     assert np.allclose(logits[0], predictor.engine.run([tile])[0].logits(), atol=1e-3)
     assert (mask[0] != predictor.predict(image).labels).mean() < 1e-4
     classes = json.loads(session.get_modelmeta().custom_metadata_map["classes"])

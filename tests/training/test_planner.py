@@ -42,6 +42,7 @@ def plan(
 def test_tiny_objects_in_large_images_get_patches():
     recipe = plan((6000, 4000), 12, overlapping=True).recipe
     assert recipe.window
+    assert recipe.standardise
     assert 12 * recipe.scale >= 5
     assert recipe.outputs == "sigmoid"
 

@@ -8,10 +8,12 @@ from PIL import Image
 
 import segcore
 from segcore.data import Fold, scan_dataset
+from segcore.data.synthetic import draw_shapes
 from segcore.errors import InputError, Interrupted
 from segcore.half_precision import half_precision
-from segcore.inference.bundle import load_weights
+from segcore.inference.bundle import load_network, load_weights
 from segcore.inference.manifest import read_manifest
+from segcore.inference.predictor import Predictor
 from segcore.training import publish
 from segcore.training.features import FeatureCache
 from segcore.training.hardware import Hardware
@@ -148,6 +150,16 @@ def test_fine_tuning_keeps_weights_and_appends_classes(make_task, shapes, tmp_pa
     assert names == [*(info.name for info in shapes.classes), "green", "red"]
     inherited = load_weights(parent.bundle)["head.weight"]
     torch.testing.assert_close(load_weights(child.bundle)["head.weight"][: len(inherited)], inherited)
+
+
+def test_a_model_that_standardises_segments_a_dim_image_and_passes_that_on(make_task):
+    parent = train_run(make_task(steps=60, standardise=True))
+    child = train_run(make_task(steps=1, learning_rate=1e-9, scale=1, init_from=parent.bundle))
+    pixels, truth = draw_shapes(seed=1000)
+    dim = (pixels * [0.5, 0.7, 0.6] + [60, 5, 20]).astype(np.uint8)
+    for run in (parent, child):
+        predictor = Predictor.from_network(load_network(run.bundle), read_manifest(run.bundle))
+        assert (predictor.predict(dim).mask == truth).mean() > 0.95
 
 
 def test_a_head_trains_on_frozen_tokens(make_task):
