@@ -45,5 +45,5 @@ def standard_levels(levels: Any, images: Any) -> Any:
     mean = average(weights * sample)
     spread = (average(weights * (sample - mean) ** 2) ** 0.5).clip(_LEAST_SPREAD, 255)
     score = (levels - mean) / (_LINEAR_SPREADS * spread)
-    # Small objects lie in the tails, so those are squeezed late, and not cut off.
+    # Small objects lie in the tails, so only the far ones are squeezed.
     return (128 + 127 * score / (1 + score**4) ** 0.25).round()

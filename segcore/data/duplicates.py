@@ -29,6 +29,11 @@ def signature(pixels: Pixels) -> str:
     return base64.b64encode(cv2.resize(grey, (SIDE, SIDE), interpolation=cv2.INTER_AREA).tobytes()).decode()
 
 
+def thumbnail(sample: Sample) -> Pixels:
+    """The grey picture in the sample's signature."""
+    return np.frombuffer(base64.b64decode(sample.signature), np.uint8).reshape(SIDE, SIDE)
+
+
 def similar_pairs(
     samples: Sequence[Sample], vectors: NDArray[np.float32] | None = None
 ) -> tuple[Integers, Integers, NDArray[np.float32]]:
@@ -86,11 +91,7 @@ def detail_vectors(samples: Sequence[Sample]) -> NDArray[np.float32]:
     vectors = np.zeros((len(samples), SIDE * SIDE), np.float32)
     for vector, sample in zip(vectors, samples, strict=True):
         if sample.signature:
-            grey = (
-                np.frombuffer(base64.b64decode(sample.signature), np.uint8)
-                .reshape(SIDE, SIDE)
-                .astype(np.float32)
-            )
+            grey = thumbnail(sample).astype(np.float32)
             lit = cv2.erode((grey > _DARK * grey.max()).astype(np.float32), np.ones((3, 3), np.uint8))
             shading = cv2.GaussianBlur(grey * lit, (0, 0), 1) / (cv2.GaussianBlur(lit, (0, 0), 1) + 1e-6)
             detail = ((grey - shading) * lit).reshape(-1)

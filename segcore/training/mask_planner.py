@@ -2,10 +2,14 @@
 
 import math
 import statistics
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
+from segcore.data import Sample
+from segcore.data.duplicates import thumbnail
 from segcore.data.measuring import class_totals
 from segcore.networks.spec import TOKEN_ENCODER, TOKEN_GFLOP, TOKEN_SIDE
 from segcore.training.hardware import Hardware
@@ -19,6 +23,9 @@ _SMALLEST_PIXELS = 128 * 128
 _TINY_OBJECT = 4.0
 """An object whose side would be fewer pixels than this in a whole view needs patches."""
 _SELDOM = 0.25
+_UNEVEN_EXPOSURE = 15
+"""Under steady light, as in a dark field, standardising would only squeeze the objects' own brightness."""
+_MOST_THUMBNAILS = 500
 _GPU_BYTES_A_PIXEL = 2500
 
 
@@ -34,6 +41,8 @@ class _Facts:
     """The same, in the median class."""
     class_frequency: float
     """The share of images that show the median class."""
+    exposure_range: float
+    """The grey levels between a dark image and a bright one."""
     overlapping: bool
     hardware: Hardware
     seconds: float
@@ -85,10 +94,17 @@ def _gather(task: RunTask, hardware: Hardware, seconds: float) -> _Facts:
         smallest_object=min(sides, default=min(size)),
         usual_object=statistics.median(sides or size),
         class_frequency=statistics.median(totals.images[info.id] for info in dataset.classes) / len(samples),
+        exposure_range=_exposure_range(samples),
         overlapping=dataset.overlapping,
         hardware=hardware,
         seconds=seconds,
     )
+
+
+def _exposure_range(samples: Sequence[Sample]) -> float:
+    some = samples[:: len(samples) // _MOST_THUMBNAILS + 1]
+    levels = [float(np.median(thumbnail(sample))) for sample in some if sample.signature]
+    return float(np.ptp(np.percentile(levels or [0], [10, 90])))
 
 
 def choices(task: RunTask, hardware: Hardware, seconds: float, stated: dict[str, Any]) -> Iterator[Choice]:
@@ -171,10 +187,11 @@ def _tiny_objects(facts: _Facts) -> Iterator[Choice]:
     )
     patch = 256 if facts.hardware.on_gpu else 224
     yield _crops(facts, patch, 4), "A patch shows enough around a larger object to tell it from a shadow."
-    yield (
-        {"standardise": True},
-        "A patch cannot tell a dark object from a dark image, so images are evened out.",
-    )
+    if facts.exposure_range >= _UNEVEN_EXPOSURE:
+        yield (
+            {"standardise": True},
+            "The images differ in brightness, and a patch cannot tell a dark object from a dark image.",
+        )
     yield (
         {"zoom": (0.8, 1.25), "flips": "all", "rotation": 45, "color": 0.4},
         "Images of tiny objects seldom have a right way up.",

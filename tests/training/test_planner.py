@@ -1,6 +1,8 @@
+import numpy as np
 import pytest
 from pydantic import TypeAdapter, ValidationError
 
+from segcore.data.duplicates import signature
 from segcore.data.measuring import count_classes
 from segcore.data.schema import Dataset, DatasetClass, Fold, Sample
 from segcore.errors import InputError
@@ -19,13 +21,24 @@ def showing(size, object_side, split=None, count=100):
 
 
 def plan(
-    size, object_side, *, recipe="auto", budget=300, hardware=CPU, name="thing", overlapping=False, test=()
+    size,
+    object_side,
+    *,
+    recipe="auto",
+    budget=300,
+    hardware=CPU,
+    name="thing",
+    overlapping=False,
+    test=(),
+    greys=(),
 ):
     classes = [
         DatasetClass(id=0, name="background", color="#000000"),
         DatasetClass(id=1, name=name, color="#ff0000"),
     ]
     samples = showing(size, object_side)
+    for sample, grey in zip(samples, greys, strict=False):
+        sample.signature = signature(np.full((64, 64, 3), grey, np.uint8))
     dataset = Dataset(root=".", classes=classes, samples=[*samples, *test], overlapping=overlapping)
     count_classes(dataset)
     task = RunTask(
@@ -42,9 +55,15 @@ def plan(
 def test_tiny_objects_in_large_images_get_patches():
     recipe = plan((6000, 4000), 12, overlapping=True).recipe
     assert recipe.window
-    assert recipe.standardise
     assert 12 * recipe.scale >= 5
     assert recipe.outputs == "sigmoid"
+
+
+@pytest.mark.parametrize(
+    ("greys", "standardised"), [(range(70, 110), True), (range(2, 12), False), ([4] * 39 + [200], False)]
+)
+def test_tiny_objects_are_standardised_only_where_exposure_varies(greys, standardised):
+    assert plan((6000, 4000), 12, greys=greys).recipe.standardise == standardised
 
 
 def test_scenes_are_seen_whole():
