@@ -1,6 +1,6 @@
 """Test scores of the automatic recipe beside the baselines, each alone on the machine in a fresh process.
 
-python -m benchmarks training                 every case; nearly two hours
+python -m benchmarks training                 every case; about two and a half hours
 python -m benchmarks training football-180    the cases whose names start so
 """
 
@@ -42,7 +42,7 @@ CASES = [
     Case("football", 900, "stock"),
     Case("voc-masks", 180, "auto"),
     Case("voc-masks", 180, "lean"),
-    Case("idrid", 1800, "auto"),
+    Case("idrid", 1800, "auto", seeds=2),
 ]
 
 
