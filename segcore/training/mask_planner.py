@@ -234,4 +234,4 @@ def _large_objects(facts: _Facts) -> Iterator[Choice]:
 def _crops(facts: _Facts, patch: int, batch: int) -> dict[str, Any]:
     if facts.hardware.on_gpu:
         batch = min(max(facts.hardware.gpu_bytes // (2 * patch**2 * _GPU_BYTES_A_PIXEL) // 4 * 4, 4), 32)
-    return {"patch": patch, "batch": batch, "mosaic": batch > 4}
+    return {"patch": patch, "batch": batch, "mosaic": True}
